@@ -1,0 +1,14 @@
+//! The mathematics of fluomix that needs neither `std` nor a heap, shared by host and firmware.
+//!
+//! A pixel `x` is a non-negative mixture `S b` of a few signatures. Matrices are column-major
+//! slices, and the caller owns all memory.
+
+#![cfg_attr(not(test), no_std)]
+
+pub mod nnls;
+pub mod pass;
+pub mod protocol;
+pub mod stream;
+
+/// The most components that a model can have.
+pub const MAX_RANK: usize = 12;

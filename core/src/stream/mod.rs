@@ -1,0 +1,1 @@
+//! Inversion of one digitiser record at a time.

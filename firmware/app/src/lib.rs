@@ -1,0 +1,3 @@
+//! The board-independent application of the fluomix microcontroller.
+
+#![no_std]

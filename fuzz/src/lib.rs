@@ -1,0 +1,1 @@
+//! Fuzz targets for the parsers written in this project.

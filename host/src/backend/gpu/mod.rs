@@ -1,0 +1,1 @@
+//! The pass as compute shaders.

@@ -1,0 +1,1 @@
+//! Experiment files: several files assembled into one array, with their corrections.

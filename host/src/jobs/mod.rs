@@ -1,0 +1,35 @@
+//! The commands, as library calls. Each has its `Options` and a `run` that reads, solves and writes.
+
+pub mod classify;
+pub mod compare;
+pub mod convert;
+pub mod demo;
+pub mod device;
+pub mod info;
+pub mod input;
+pub mod lifetime;
+pub mod live;
+pub mod nmf;
+pub mod nncp;
+pub mod simulate;
+pub mod unmix;
+
+use crate::backend::Choice;
+use crate::progress::{Progress, Silent};
+
+/// What all jobs share.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Seeds every random choice.
+    pub seed: u64,
+    /// Where passes over pixels run.
+    pub backend: Choice,
+    /// Watches the job.
+    pub progress: &'a dyn Progress,
+}
+
+impl Default for Context<'_> {
+    fn default() -> Self {
+        Self { seed: 0, backend: Choice::default(), progress: &Silent }
+    }
+}

@@ -1,0 +1,1 @@
+//! Average lifetimes by Laguerre deconvolution.

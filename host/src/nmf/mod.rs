@@ -1,0 +1,1 @@
+//! Signatures from the geometry of the data.

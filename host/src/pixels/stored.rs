@@ -1,0 +1,198 @@
+//! Pixels read straight from an array, in whatever type and order it is stored.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+
+use super::{Channels, PixelSource, Shape};
+use crate::array::{Array, Dtype, Element, Values};
+use crate::{Error, Result, with_dtype};
+
+/// How one cell's stored values become measurements: `(value - offset) * gain`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scale {
+    /// The value without light.
+    pub offset: f32,
+    /// The factor that makes cells comparable.
+    pub gain: f32,
+}
+
+impl Scale {
+    /// Leaves values as they are.
+    pub const IDENTITY: Self = Self { offset: 0.0, gain: 1.0 };
+
+    #[inline(always)]
+    fn apply(self, value: f32, saturation: f32) -> f32 {
+        if value < saturation { (value - self.offset) * self.gain } else { f32::NAN }
+    }
+}
+
+/// An array seen as cells by pixels, with the corrections that need no neighbours.
+///
+/// Cell `c` of pixel `p` is the value at [`Self::cell_offset`]`(c) + `[`Self::pixel_offset`]`(p)`.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    values: Values,
+    cell_offsets: Vec<usize>,
+    /// Length and stride of the pixel axes, fastest first, merged where one continues another.
+    runs: Vec<(usize, usize)>,
+    /// Each cell's offset and gain.
+    pub scales: Vec<Scale>,
+    /// Stored values at or above this are missing. Infinite if none are.
+    pub saturation: f32,
+}
+
+impl Stored {
+    /// Sorts an array's axes into channel modes and pixel axes. Every axis longer than 1 needs a
+    /// name of its own.
+    pub fn new(array: &Array) -> Result<(Self, Channels, Shape)> {
+        let mut axes: Vec<_> = array.axes.iter().zip(array.strides.iter().copied()).collect();
+        axes.retain(|(axis, _)| axis.kind.is_some() || axis.len != 1);
+        axes.sort_by_key(|(axis, _)| axis.kind);
+        if axes.iter().any(|(axis, _)| axis.kind.is_none())
+            || axes.windows(2).any(|pair| pair[0].0.kind == pair[1].0.kind)
+        {
+            let names: Vec<_> = array.axes.iter().map(|axis| axis.name()).collect();
+            return Err(Error::input(format!(
+                "the array has shape {:?} and axes {}; give each axis a name of its own with --axes, in stored order, \
+                 from: y x z frame sample excitation emission time",
+                array.shape(),
+                names.join(",")
+            )));
+        }
+        if array.values.is_empty() {
+            return Err(Error::input(format!("the array has shape {:?}, so it holds no values", array.shape())));
+        }
+        let (places, modes) =
+            axes.split_at(axes.partition_point(|(axis, _)| axis.kind.is_some_and(|kind| !kind.is_channel())));
+
+        let cell_offsets = modes.iter().fold(vec![0], |outer: Vec<usize>, &(axis, stride)| {
+            outer.iter().flat_map(|offset| (0..axis.len).map(move |index| offset + index * stride)).collect()
+        });
+        let mut runs: Vec<(usize, usize)> = Vec::new();
+        for &(axis, stride) in places.iter().rev().filter(|(axis, _)| axis.len > 1) {
+            match runs.last_mut() {
+                Some((len, inner)) if *len * *inner == stride => *len *= axis.len,
+                _ => runs.push((axis.len, stride)),
+            }
+        }
+        if runs.is_empty() {
+            runs.push((1, 1));
+        }
+
+        let mut channels = Channels::complete(modes.iter().map(|(axis, _)| (*axis).clone()).collect());
+        channels.observed.retain(|cell| array.unrecorded.binary_search(cell).is_err());
+        let shape = Shape { axes: places.iter().map(|(axis, _)| (*axis).clone()).collect() };
+        let scales = vec![Scale::IDENTITY; cell_offsets.len()];
+        Ok((
+            Self { values: array.values.clone(), cell_offsets, runs, scales, saturation: f32::INFINITY },
+            channels,
+            shape,
+        ))
+    }
+
+    /// The stored values.
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    /// Where a cell's first pixel lies among the values.
+    pub fn cell_offset(&self, cell: usize) -> usize {
+        self.cell_offsets[cell]
+    }
+
+    /// Where a pixel's first cell lies among the values.
+    pub fn pixel_offset(&self, mut pixel: usize) -> usize {
+        let mut offset = 0;
+        for &(len, stride) in &self.runs {
+            offset += pixel % len * stride;
+            pixel /= len;
+        }
+        offset
+    }
+
+    /// Whether each cell's pixels lie side by side, all in one run.
+    pub fn is_planar(&self) -> bool {
+        matches!(self.runs[..], [(_, 1)])
+    }
+
+    /// Whether these cells lie side by side in each pixel.
+    pub fn is_interleaved(&self, cells: &[usize]) -> bool {
+        cells.windows(2).all(|pair| self.cell_offsets[pair[1]] == self.cell_offsets[pair[0]] + 1)
+    }
+
+    /// Each cell's whole plane, if the stored values are already the measurements.
+    pub fn planes(&self, cells: &[usize]) -> Option<Vec<&[f32]>> {
+        let untouched =
+            self.saturation == f32::INFINITY && cells.iter().all(|&cell| self.scales[cell] == Scale::IDENTITY);
+        (untouched && self.is_planar() && self.values.dtype() == Dtype::F32).then(|| {
+            let values = self.values.slice::<f32>();
+            cells.iter().map(|&cell| &values[self.cell_offsets[cell]..][..self.runs[0].0]).collect()
+        })
+    }
+
+    fn widen_planes<T: Element>(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        /// Pixels gathered at a time: one cache line of output for each cell.
+        const GATHER: usize = 16;
+        let values = self.values.slice::<T>();
+        let (run, stride) = self.runs[0];
+        let mut pixel = pixels.start;
+        while pixel < pixels.end {
+            let count = (run - pixel % run).min(pixels.end - pixel).min(if stride == 1 { run } else { GATHER });
+            let values = &values[self.pixel_offset(pixel)..];
+            for (&cell, plane) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {
+                let (from, scale) = (&values[self.cell_offsets[cell]..], self.scales[cell]);
+                let to = &mut plane[pixel - pixels.start..][..count];
+                if stride == 1 {
+                    dispatch!(Level::new(), _simd => widen(from, scale, self.saturation, to));
+                } else {
+                    for (index, to) in to.iter_mut().enumerate() {
+                        *to = scale.apply(from[index * stride].to_f32(), self.saturation);
+                    }
+                }
+            }
+            pixel += count;
+        }
+    }
+
+    fn widen_rows<T: Element>(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        let values = self.values.slice::<T>();
+        let scale = self.scales[cells[0]];
+        let uniform = self.is_interleaved(cells) && cells.iter().all(|&cell| self.scales[cell] == scale);
+        for (pixel, row) in pixels.zip(out.chunks_exact_mut(cells.len())) {
+            let values = &values[self.pixel_offset(pixel)..];
+            if uniform {
+                dispatch!(Level::new(), _simd => widen(&values[self.cell_offsets[cells[0]]..], scale, self.saturation, row));
+            } else {
+                for (to, &cell) in row.iter_mut().zip(cells) {
+                    *to = self.scales[cell].apply(values[self.cell_offsets[cell]].to_f32(), self.saturation);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn widen<T: Element>(from: &[T], scale: Scale, saturation: f32, to: &mut [f32]) {
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = scale.apply(from.to_f32(), saturation);
+    }
+}
+
+impl PixelSource for Stored {
+    fn read_planes(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        with_dtype!(self.values.dtype(), T => self.widen_planes::<T>(cells, pixels, out));
+    }
+
+    fn read_rows(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        with_dtype!(self.values.dtype(), T => self.widen_rows::<T>(cells, pixels, out));
+    }
+
+    fn stored(&self) -> Option<&Stored> {
+        Some(self)
+    }
+
+    fn evict(&self) {
+        self.values.evict();
+    }
+}

@@ -1,0 +1,1 @@
+//! Readers: from a file to a labelled array or a table.

@@ -1,0 +1,1 @@
+//! Abundances from known signatures.
