@@ -1,9 +1,12 @@
 //! An n-dimensional array with labelled axes, as a reader gives it.
 
 mod axis;
+mod buffer;
+mod reorder;
 mod values;
 
 pub use axis::{Axis, AxisKind};
+pub use buffer::{Buffer, RESIDENT_BYTES, set_heap_limit};
 pub use values::{Dtype, Element, Storage, Values};
 
 /// Values in their stored type and order, and what their axes mean.

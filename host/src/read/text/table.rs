@@ -1,0 +1,271 @@
+//! The one reader of text tables.
+//!
+//! It takes UTF-8 and UTF-16, any line ending, tabs, semicolons, commas or spaces between cells,
+//! and either decimal mark. Titles, `#` comments and blank rows are skipped.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::numbers::Cell;
+use super::rows::{self, Rows};
+use crate::read::source::Source;
+use crate::{Error, Result};
+
+/// The most cells in a table, counting those that short rows leave out.
+const CELLS: usize = 1 << 25;
+
+/// One row of a table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    /// Its line in the file, from 1.
+    pub line: usize,
+    /// Its cells, without the spaces around them.
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    /// The cell in this column; empty if the row ends before it.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
+    }
+
+    /// The number of cells up to the last that is not empty.
+    fn width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn starts_with_number(&self) -> bool {
+        self.filled().map(Cell::of).find(|&cell| cell != Cell::Missing).is_some_and(Cell::is_number)
+    }
+
+    fn holds_only_units(&self) -> bool {
+        const UNITS: [&str; 11] = ["nm", "ns", "ps", "s", "µm", "um", "%", "-", "a.u.", "au", "counts"];
+        self.filled().all(|cell| cell.starts_with(['(', '[']) || UNITS.contains(&cell.to_lowercase().as_str()))
+    }
+}
+
+/// The values of a column of names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Labels {
+    /// Each name once, as it is first spelt, in order of appearance. Names that differ only in
+    /// letter case or spaces are one.
+    pub names: Vec<String>,
+    /// For each row, the index of its name.
+    pub indices: Vec<usize>,
+}
+
+/// Rows of cells under an optional header.
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// The columns' names; empty if there is no header.
+    pub header: Vec<String>,
+    /// The rows below the header, of which there is at least one. Each has [`Self::width`] cells.
+    pub rows: Vec<Row>,
+    file: Option<PathBuf>,
+    /// The mark that starts decimals, unless the table leaves it open.
+    decimal_mark: Option<char>,
+}
+
+/// A name without what people vary when they type it.
+fn folded(name: &str) -> String {
+    name.split_whitespace().collect::<String>().to_lowercase()
+}
+
+impl Table {
+    /// Reads a table whose rows start with a number. It may have a header.
+    pub fn read(path: &Path) -> Result<Self> {
+        let table = Self::numeric(Source::open(path)?.bytes()).map_err(|error| error.in_file(path))?;
+        Ok(Self { file: Some(path.to_owned()), ..table })
+    }
+
+    /// Reads a table whose header has one of these names, and gives that column too.
+    pub fn read_headed(path: &Path, names: &[&str]) -> Result<(Self, usize)> {
+        let table = Self::headed(Source::open(path)?.bytes(), names).map_err(|error| error.in_file(path))?;
+        let table = Self { file: Some(path.to_owned()), ..table };
+        let column = table.any_column(names)?;
+        Ok((table, column))
+    }
+
+    pub(in crate::read) fn numeric(bytes: &[u8]) -> Result<Self> {
+        let Rows { separator, rows: mut above, comments } = rows::split(bytes)?;
+        let start = above.iter().position(Row::starts_with_number);
+        let mut rows = above.split_off(
+            start.ok_or_else(|| Error::input("no row starts with a number; give a table of plain numbers"))?,
+        );
+        while rows
+            .pop_if(|note| note.filled().count() == 1 && note.filled().all(|cell| Cell::of(cell) == Cell::Text))
+            .is_some()
+        {}
+
+        let width = rows.iter().map(Row::width).max().unwrap_or(0);
+        let can_head = |row: &Row| row.filled().count() >= width.min(2) || row.width() == width;
+        let units = if matches!(&above[..], [.., names, units] if can_head(names) && units.holds_only_units()) {
+            above.pop()
+        } else {
+            None
+        };
+        // Spaces part the words of a title as well, and NumPy writes the header as a comment.
+        let fits = |row: &Row| row.width() == width && !row.starts_with_number();
+        let mut header = (above.pop().filter(|row| if separator == b' ' { fits(row) } else { can_head(row) }))
+            .or_else(|| comments.into_iter().rfind(|comment| comment.line < rows[0].line).filter(fits));
+        rows.retain(|row| header.as_ref().is_none_or(|header| row.cells != header.cells));
+        if let (Some(header), Some(units)) = (&mut header, units) {
+            header.cells[0] += &format!(" {}", units.cell(0));
+        }
+        Self::new(header, rows, separator)
+    }
+
+    fn headed(bytes: &[u8], names: &[&str]) -> Result<Self> {
+        let Rows { separator, rows: mut above, .. } = rows::split(bytes)?;
+        let wanted: Vec<_> = names.iter().map(|name| folded(name)).collect();
+        let names_column = |row: &Row| row.filled().any(|cell| wanted.contains(&folded(cell)));
+        let start = (above.iter().position(|row| row.width() > 1 && names_column(row)))
+            .or_else(|| above.iter().position(names_column))
+            .or_else(|| above.iter().position(|row| row.filled().count() > 1));
+        let mut rows = above.split_off(start.map_or(above.len().min(1), |header| header + 1));
+        let header = above.pop();
+        if !header.as_ref().is_some_and(names_column) {
+            return Err(no_column(names, &header.map(|header| header.cells).unwrap_or_default()));
+        }
+        rows.retain(|row| header.as_ref().is_none_or(|header| row.cells != header.cells));
+        Self::new(header, rows, separator)
+    }
+
+    fn new(header: Option<Row>, mut rows: Vec<Row>, separator: u8) -> Result<Self> {
+        let widest = rows
+            .iter()
+            .max_by_key(|row| row.width())
+            .ok_or_else(|| Error::input("it has a header but no rows; add them"))?;
+        let width = header.as_ref().map_or(widest.width(), Row::width);
+        if let Some(row) = rows.iter().find(|row| row.width() > width) {
+            return Err(Error::input(format!(
+                "line {} has {} cells, but the header on line {} has {width}; name every column, and put quotes around a \
+                 cell that holds the separator",
+                row.line,
+                row.width(),
+                header.map_or(0, |header| header.line)
+            )));
+        }
+        if rows.len().saturating_mul(width) > CELLS {
+            return Err(Error::input(format!(
+                "it has more than {CELLS} cells, which is the limit; save the numbers as NPY"
+            )));
+        }
+        let mut header = header;
+        let margin =
+            header.iter().chain(&rows).filter_map(|row| row.cells.iter().position(|cell| !cell.is_empty())).min();
+        for row in header.iter_mut().chain(&mut rows) {
+            row.cells.resize(width, String::new());
+            row.cells.drain(..margin.unwrap_or(0));
+        }
+        let decimal_mark = decimal_mark(&rows, separator);
+        Ok(Self { header: header.map(|header| header.cells).unwrap_or_default(), rows, file: None, decimal_mark })
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.rows.first().map_or(self.header.len(), |row| row.cells.len())
+    }
+
+    /// The column of this name, whatever its letter case and spaces.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.any_column(&[name])
+    }
+
+    /// The column of the first of these names that the header has.
+    pub fn any_column(&self, names: &[&str]) -> Result<usize> {
+        for name in names {
+            match (0..self.header.len())
+                .filter(|&column| folded(&self.header[column]) == folded(name))
+                .collect::<Vec<_>>()[..]
+            {
+                [] => {}
+                [column] => return Ok(column),
+                _ => return Err(self.refusal(format!("two columns are named {name:?}; rename one"))),
+            }
+        }
+        Err(self.in_file(no_column(names, &self.header)))
+    }
+
+    /// The number in a cell, or `None` if it is empty or a word such as `NA`.
+    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
+        let refuse = |problem: &str| {
+            self.refusal(format!("line {}, column {}: {:?} {problem}", row.line, column + 1, row.cell(column)))
+        };
+        match Cell::of(row.cell(column)) {
+            Cell::Missing => Ok(None),
+            Cell::Number(value, _) => Ok(Some(value)),
+            Cell::Ambiguous { mark, decimal, grouped } => match self.decimal_mark {
+                Some(decimal_mark) => Ok(Some(if mark == decimal_mark { decimal } else { grouped })),
+                None => Err(refuse(&format!(
+                    "may be {decimal} or {grouped}; use one decimal mark and no thousands separator"
+                ))),
+            },
+            Cell::Text => Err(refuse("is not a number; correct it or leave the cell empty")),
+        }
+    }
+
+    /// The numbers in a column, with NaN for those that are missing.
+    pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+        self.rows.iter().map(|row| Ok(self.number(row, column)?.unwrap_or(f64::NAN))).collect()
+    }
+
+    /// The names in a column. An empty cell is refused.
+    pub fn labels(&self, column: usize) -> Result<Labels> {
+        let mut labels = Labels { names: Vec::new(), indices: Vec::new() };
+        let mut known = HashMap::new();
+        for row in &self.rows {
+            let name = row.cell(column);
+            if name.is_empty() {
+                return Err(self.refusal(format!(
+                    "line {} has no label in column {}; fill it in",
+                    row.line,
+                    column + 1
+                )));
+            }
+            labels.indices.push(*known.entry(folded(name)).or_insert_with(|| {
+                labels.names.push(name.to_owned());
+                labels.names.len() - 1
+            }));
+        }
+        Ok(labels)
+    }
+
+    /// An input error that names the table's file.
+    pub fn refusal(&self, message: impl std::fmt::Display) -> Error {
+        self.in_file(Error::input(message))
+    }
+
+    fn in_file(&self, error: Error) -> Error {
+        match &self.file {
+            Some(file) => error.in_file(file),
+            None => error,
+        }
+    }
+}
+
+/// The mark that the numbers show or, if none shows any, the one that is usual with the separator.
+fn decimal_mark(rows: &[Row], separator: u8) -> Option<char> {
+    let usual = if separator == b';' { ',' } else { '.' };
+    let (mut shown, mut doubtful) = (None, false);
+    for cell in rows.iter().flat_map(Row::filled).map(Cell::of) {
+        match cell {
+            Cell::Number(_, Some(mark)) if *shown.get_or_insert(mark) != mark => return None,
+            Cell::Ambiguous { mark, .. } => doubtful |= mark != usual,
+            _ => {}
+        }
+    }
+    shown.or((!doubtful).then_some(usual))
+}
+
+fn no_column(names: &[&str], header: &[String]) -> Error {
+    let shown = &header[..header.len().min(12)];
+    Error::input(format!(
+        "no column is named {}; the header starts {shown:?}, so add or rename one",
+        names.join(" or ")
+    ))
+}
