@@ -1,0 +1,50 @@
+//! summary.json: what was run, on what, and what came of it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+/// The fields of summary.json. NaN is written as `null`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary(Map<String, Value>);
+
+impl Summary {
+    /// The fields that every command writes.
+    pub fn new(command: &str, inputs: &[PathBuf], settings: &impl Serialize, seed: u64) -> Self {
+        let mut summary = Self(Map::new());
+        summary.set("version", env!("CARGO_PKG_VERSION"));
+        summary.set("command", command);
+        summary.set("inputs", inputs.iter().map(|input| input.to_string_lossy()).collect::<Vec<_>>());
+        summary.set("settings", settings);
+        summary.set("seed", seed);
+        summary
+    }
+
+    /// Adds or replaces a field.
+    pub fn set(&mut self, name: &str, value: impl Serialize) {
+        // Only a path that is not Unicode can fail, and that should not cost the user a result.
+        let value = serde_json::to_value(value).unwrap_or_else(|error| json!({ "error": error.to_string() }));
+        self.0.insert(name.to_owned(), value);
+    }
+
+    /// A field; `null` if it is not set.
+    pub fn get(&self, name: &str) -> &Value {
+        self.0.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// Every text among the inputs and settings, read as a path.
+    pub(super) fn texts(&self) -> impl Iterator<Item = &Path> {
+        let mut pending = vec![self.get("inputs"), self.get("settings")];
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Value::String(text) => return Some(Path::new(text)),
+                    Value::Array(items) => pending.extend(items),
+                    Value::Object(fields) => pending.extend(fields.values()),
+                    _ => {}
+                }
+            }
+        })
+    }
+}

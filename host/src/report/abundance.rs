@@ -1,0 +1,52 @@
+//! The section that shows an inversion, in every report that has one.
+
+use super::{Figure, Map, Page, Plot, Series};
+use crate::output::{Maps, Preview};
+
+/// Up to this many samples are drawn as bars, and more as lines.
+const MAX_BARS: usize = 24;
+
+impl Page {
+    /// Adds a section with the composite, each component's map and the residual, or with the scores of samples.
+    pub fn maps(&mut self, title: &str, maps: &Maps) {
+        if maps.abundance.is_of_samples() {
+            self.section(title, "How much of each component each sample holds. The values are in scores.csv.");
+        } else {
+            let excluded = match maps.excluded_pixels {
+                0 => String::new(),
+                count => format!(" Grey marks the {count} excluded pixels."),
+            };
+            let introduction =
+                "Where each component lies. Structure in the residual is signal that they do not explain.";
+            self.section(title, &format!("{introduction}{excluded}"));
+        }
+        self.map_figures(maps, false);
+    }
+
+    /// Adds the figures of [`Self::maps`] to the current section, as thumbnails if `small`.
+    pub fn map_figures(&mut self, maps: &Maps, small: bool) {
+        let Maps { abundance, residual, .. } = maps;
+        if abundance.is_of_samples() {
+            return self
+                .figures([by_sample("Scores", "score", abundance), by_sample("Residual", "RMS misfit", residual)]);
+        }
+        let composite = (abundance.names.len() > 1).then(|| Map::composite("Composite", abundance));
+        let names = abundance.names.iter().enumerate();
+        let components = names.map(|(index, name)| Map::new(name, abundance, index).zero_based());
+        let misfit = Map::new("Residual (RMS)", residual, 0).zero_based().gradient(colorous::MAGMA);
+        let all = composite.into_iter().chain(components).chain([misfit]);
+        self.figures(all.map(|map| Figure::Map(if small { map.small() } else { map })));
+    }
+}
+
+fn by_sample(title: &str, quantity: &str, preview: &Preview) -> Plot {
+    let samples: Vec<f64> = (0..preview.width).map(|index| (index * preview.step) as f64).collect();
+    let few = samples.len() <= MAX_BARS;
+    let mut plot = Plot::new(title, "sample", quantity).including_y(0.0);
+    for (name, plane) in preview.names.iter().zip(&preview.planes) {
+        let values = plane.iter().map(|&value| f64::from(value));
+        let series = if few { Series::bars(name, values) } else { Series::line(name, &samples, values) };
+        plot = plot.with(if preview.names == ["residual"] { series.grey() } else { series });
+    }
+    if few { plot.categories(&samples) } else { plot }
+}
