@@ -7,21 +7,13 @@ use crate::pixels::Shape;
 use crate::progress::Progress;
 use crate::{Error, Result, with_dtype};
 
-const PIECE_VALUES: usize = 1 << 18;
-
 /// Saves the array with its axes in their listed order.
 ///
 /// Unrecorded cells become NaN, which makes an array of whole numbers one of floats.
 pub fn write_npy(mut file: OutputFile, array: &Array, progress: &dyn Progress) -> Result<()> {
-    let mut order: Vec<usize> = (0..array.axes.len()).collect();
-    let first_axis_fastest = order.iter().any(|&axis| array.strides[axis] != volume(&array.axes[axis + 1..]))
-        && order.iter().all(|&axis| array.strides[axis] == volume(&array.axes[..axis]));
-    if first_axis_fastest {
-        order.reverse();
-    }
     let dtype = saved_dtype(array);
-    file.write(&npy::header(dtype, &array.shape(), first_axis_fastest))?;
-    write_values(&mut file, array, &order, dtype, progress)
+    file.write(&npy::header(dtype, &array.shape()))?;
+    write_values(&mut file, array, dtype, progress)
 }
 
 /// Saves the array with its axes, wavelengths and steps.
@@ -53,7 +45,7 @@ pub fn write_ome_tiff(mut file: OutputFile, array: &Array, progress: &dyn Progre
     file.write(&Image { name: "data", dtype, shape, channels, within_c, within_t: array.axis(Time) }.head())?;
     let position = |kind| array.axes.iter().position(|axis| axis.kind == Some(kind));
     let order: Vec<usize> = [Frame, Time, Z, Excitation, Emission, Y, X].into_iter().filter_map(position).collect();
-    write_values(&mut file, array, &order, dtype, progress)
+    write_values(&mut file, &array.permuted(&order), dtype, progress)
 }
 
 fn saved_dtype(array: &Array) -> Dtype {
@@ -64,64 +56,40 @@ fn saved_dtype(array: &Array) -> Dtype {
     }
 }
 
-/// Writes the values with their axes in `order`, the last fastest, as their own type or as floats.
-fn write_values(
-    file: &mut OutputFile,
-    array: &Array,
-    order: &[usize],
-    dtype: Dtype,
-    progress: &dyn Progress,
-) -> Result<()> {
+/// Writes the values with the last axis fastest, as their own type or as floats.
+fn write_values(file: &mut OutputFile, array: &Array, dtype: Dtype, progress: &dyn Progress) -> Result<()> {
+    let stored = array.values.dtype();
     progress.stage("Writing", Some(array.values.len() as u64));
-    let mut recorded =
-        vec![true; array.axes.iter().filter(|axis| is_channel(axis.kind)).map(|axis| axis.len).product()];
-    array.unrecorded.iter().for_each(|&cell| recorded[cell] = false);
-    let mut walk = Walk { file, array, order, progress };
-    with_dtype!(array.values.dtype(), T => match dtype {
-        Dtype::F32 => walk.write(|value: T, cell| if recorded[cell] { value.to_f32() } else { f32::NAN }),
-        Dtype::F64 => walk.write(|value: T, cell| if recorded[cell] { value.to_f64() } else { f64::NAN }),
-        _ => walk.write(|value: T, _| value),
+    let mut first = 0;
+    array.row_major_pieces(|piece| {
+        if dtype == stored && array.unrecorded.is_empty() {
+            file.write(piece)?;
+        } else {
+            let mut floats: Vec<f64> =
+                with_dtype!(stored, T => bytemuck::cast_slice::<u8, T>(piece).iter().map(|v| v.to_f64()).collect());
+            blank_unrecorded(array, first, &mut floats);
+            match dtype {
+                Dtype::F64 => file.write(bytemuck::cast_slice(&floats))?,
+                _ => file.write(bytemuck::cast_slice(&floats.iter().map(|&v| v as f32).collect::<Vec<_>>()))?,
+            }
+        }
+        let count = piece.len() / stored.size();
+        first += count;
+        progress.step(count as u64)
     })
 }
 
-fn is_channel(kind: Option<AxisKind>) -> bool {
-    kind.is_some_and(AxisKind::is_channel)
-}
-
-struct Walk<'a> {
-    file: &'a mut OutputFile,
-    array: &'a Array,
-    order: &'a [usize],
-    progress: &'a dyn Progress,
-}
-
-impl Walk<'_> {
-    /// Writes `convert(value, its cell of the channel grid)` for every value.
-    fn write<T: Element, U: Element>(&mut self, convert: impl Fn(T, usize) -> U) -> Result<()> {
-        let values = self.array.values.slice::<T>();
-        let mut steps: Vec<_> = self.order.iter().map(|&axis| self.step(axis)).collect();
-        let (run, stride, cell_stride) = steps.pop().unwrap_or((1, 0, 0));
-        let mut piece = Vec::with_capacity(PIECE_VALUES);
-        for first in (0..values.len()).step_by(run.max(1)) {
-            let (mut rest, mut offset, mut cell) = (first / run, 0, 0);
-            for &(len, stride, cell_stride) in steps.iter().rev() {
-                (rest, offset, cell) = (rest / len, offset + rest % len * stride, cell + rest % len * cell_stride);
-            }
-            piece.extend((0..run).map(|index| convert(values[offset + index * stride], cell + index * cell_stride)));
-            if piece.len() >= PIECE_VALUES || first + run == values.len() {
-                self.file.write(bytemuck::cast_slice(&piece))?;
-                self.progress.step(piece.len() as u64)?;
-                piece.clear();
-            }
+/// Sets those of `values`, which start at row-major index `first`, that were never recorded to NaN.
+fn blank_unrecorded(array: &Array, first: usize, values: &mut [f64]) {
+    let axes = &array.axes;
+    let mut modes: Vec<usize> =
+        (0..axes.len()).filter(|&axis| axes[axis].kind.is_some_and(AxisKind::is_channel)).collect();
+    modes.sort_by_key(|&axis| axes[axis].kind);
+    let modes: Vec<(usize, usize)> = modes.iter().map(|&axis| (axes[axis].len, volume(&axes[axis + 1..]))).collect();
+    for (index, value) in (first..).zip(values) {
+        let cell = modes.iter().fold(0, |cell, (len, stride)| cell * len + index / stride % len);
+        if array.unrecorded.binary_search(&cell).is_ok() {
+            *value = f64::NAN;
         }
-        Ok(())
-    }
-
-    /// An axis's length, and the distance between its neighbours in values and in cells.
-    fn step(&self, index: usize) -> (usize, usize, usize) {
-        let axis = &self.array.axes[index];
-        let faster_modes = self.array.axes.iter().filter(|other| other.kind > axis.kind);
-        let cell_stride = if is_channel(axis.kind) { faster_modes.map(|mode| mode.len).product() } else { 0 };
-        (axis.len, self.array.strides[index], cell_stride)
     }
 }

@@ -17,7 +17,7 @@ pub struct NpyWriter<T> {
 impl<T: Element> NpyWriter<T> {
     /// Writes the header.
     pub fn new(mut file: OutputFile, shape: &[usize]) -> Result<Self> {
-        file.write(&header(T::DTYPE, shape, false))?;
+        file.write(&header(T::DTYPE, shape))?;
         Ok(Self { file, expected: shape.iter().product(), written: 0, element: PhantomData })
     }
 
@@ -36,13 +36,12 @@ impl<T: Element> NpyWriter<T> {
     }
 }
 
-pub(super) fn header(dtype: Dtype, shape: &[usize], first_axis_fastest: bool) -> Vec<u8> {
+pub(super) fn header(dtype: Dtype, shape: &[usize]) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let endian = if cfg!(target_endian = "little") { '<' } else { '>' };
     let (kind, size) = (&dtype.name()[..1], dtype.size());
-    let fortran = if first_axis_fastest { "True" } else { "False" };
     let shape: String = shape.iter().map(|len| format!("{len}, ")).collect();
-    let fields = format!("{{'descr': '{endian}{kind}{size}', 'fortran_order': {fortran}, 'shape': ({shape})}}");
+    let fields = format!("{{'descr': '{endian}{kind}{size}', 'fortran_order': False, 'shape': ({shape})}}");
     // The values start on a multiple of 64 bytes, so that they can be mapped.
     let prefix = MAGIC.len() + size_of::<u16>();
     let length = (prefix + fields.len() + 1).next_multiple_of(64) - prefix;

@@ -176,7 +176,10 @@ fn split_bands(array: &mut Array, bands: usize) -> Result<()> {
             array.strides.remove(emission);
         }
         Some(_) => {
-            return Err(Error::input(format!("{}, so its bands are apart already; leave out --bands", describe(array))));
+            return Err(Error::input(format!(
+                "{}, so its bands are apart already; leave out --bands",
+                describe(array)
+            )));
         }
         None => {}
     }
