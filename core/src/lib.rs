@@ -1,10 +1,11 @@
 //! The mathematics of fluomix that needs neither `std` nor a heap, shared by host and firmware.
 //!
-//! A pixel `x` is a non-negative mixture `S b` of a few signatures. Matrices are column-major
-//! slices, and the caller owns all memory.
+//! A pixel `x` is a non-negative mixture `S b` of a few signatures. The caller owns all memory.
 
 #![cfg_attr(not(test), no_std)]
 
+mod ldl;
+pub mod nncp;
 pub mod nnls;
 pub mod pass;
 pub mod protocol;

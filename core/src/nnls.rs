@@ -1,7 +1,6 @@
 //! Exact non-negative least squares for one pixel, by the active-set method of Lawson and Hanson.
 
-/// A pivot this small beside its diagonal entry marks a signature that depends on the others.
-const DEPENDENT: f64 = 1e-12;
+use crate::ldl::Ldl;
 
 /// Minimises `|x - S b|` over `b >= 0`, given `gram = S'S` and `projection = S'x`.
 ///
@@ -72,34 +71,7 @@ fn first_to_vanish<const R: usize>(from: &[f64; R], target: &[f64; R]) -> Option
     (0..R).filter(|&r| target[r] < 0.0).map(|r| (r, from[r] / (from[r] - target[r]))).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// Least squares on `support` by an LDL' factorisation. Dependent components leave the support.
-pub(crate) fn solve_on<const R: usize>(
-    gram: &[[f64; R]; R],
-    projection: &[f64; R],
-    support: &mut [bool; R],
-) -> [f64; R] {
-    let mut lower = [[0.0; R]; R];
-    let mut inverse_pivot = [0.0; R];
-    let mut solution = [0.0; R];
-    for r in 0..R {
-        if !support[r] {
-            continue;
-        }
-        let mut scaled = [0.0; R];
-        let (mut pivot, mut forward) = (gram[r][r], projection[r]);
-        for q in (0..r).filter(|&q| support[q]) {
-            scaled[q] = (0..q).fold(gram[r][q], |entry, p| entry - scaled[p] * lower[q][p]);
-            lower[r][q] = scaled[q] * inverse_pivot[q];
-            pivot -= scaled[q] * lower[r][q];
-            forward -= lower[r][q] * solution[q];
-        }
-        support[r] = pivot > DEPENDENT * gram[r][r];
-        if support[r] {
-            (inverse_pivot[r], solution[r]) = (1.0 / pivot, forward);
-        }
-    }
-    for r in (0..R).rev().filter(|&r| support[r]) {
-        solution[r] = (r + 1..R).fold(solution[r] * inverse_pivot[r], |b, q| b - lower[q][r] * solution[q]);
-    }
-    solution
+/// Least squares on `support`, which dependent components leave.
+fn solve_on<const R: usize>(gram: &[[f64; R]; R], projection: &[f64; R], support: &mut [bool; R]) -> [f64; R] {
+    Ldl::new(gram, support).solve(projection)
 }

@@ -1,17 +1,166 @@
-//! The pass over a tile of pixels.
+//! The pass over a tile of pixels: solve each for its abundances, then sum what the solvers need.
+//!
+//! A [`Mixing`] is prepared once for a set of signatures. [`solve`] gives a [`Tile`]'s abundances,
+//! after which [`accumulate`] adds to the [`Sums`], or [`misfit`] maps the residual. One SIMD lane
+//! holds one pixel. Pixels that the lanes cannot settle, such as those with missing (not finite)
+//! values, go one by one through [`nnls`](crate::nnls) in `f64`.
+//!
+//! These functions pick a kernel at run time. Firmware that knows its rank calls [`kernel`]
+//! directly, and links only that one.
 
-/// The most ADMM iterations that a pixel takes.
-pub const ADMM_ITERATIONS: usize = 400;
-/// ADMM stops when both of its residuals are this small beside the abundances.
-pub const ADMM_TOLERANCE: f32 = 1e-6;
+mod admm;
+mod exact;
+pub mod kernel;
+mod mixing;
+mod pivoting;
+mod records;
+#[cfg(test)]
+mod tests;
 
-/// How a pixel's abundances follow from the signatures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rule {
-    /// Exact non-negative least squares.
-    Nnls,
-    /// The same problem by ADMM.
-    Admm,
-    /// ADMM with abundances that also sum to one.
-    AdmmSumToOne,
+use core::ops::Range;
+
+pub use admm::{ADMM_ITERATIONS, ADMM_TOLERANCE};
+use fearless_simd::{Level, Simd};
+pub use mixing::{Mixing, Rule};
+pub use records::{Calibration, Records, invert_records};
+
+/// Tiles are padded to a multiple of this many pixels: the widest vector.
+pub const LANES: usize = 16;
+
+/// Some pixels of a planar image.
+#[derive(Clone, Debug)]
+pub struct Tile<'a> {
+    /// Each channel's values. If the tile is not a multiple of [`LANES`] long, zeros follow it.
+    pub planes: &'a [&'a [f32]],
+    /// The tile's place in each plane.
+    pub pixels: Range<usize>,
+}
+
+impl<'a> Tile<'a> {
+    /// The number of pixels with their padding.
+    pub fn stride(&self) -> usize {
+        self.pixels.len().next_multiple_of(LANES)
+    }
+
+    #[inline(always)]
+    fn plane(&self, channel: usize) -> &'a [f32] {
+        &self.planes[channel][self.pixels.start..][..self.stride()]
+    }
+}
+
+/// A tile's abundances, in the caller's memory.
+#[derive(Debug)]
+pub struct Solution<'a> {
+    /// A row for each component, then one for the number of values that each pixel has.
+    rows: &'a mut [f32],
+    stride: usize,
+}
+
+impl<'a> Solution<'a> {
+    /// The number of values of memory needed for a tile of `pixels`.
+    pub const fn memory(rank: usize, pixels: usize) -> usize {
+        (Mixing::width_for(rank) + 1) * pixels.next_multiple_of(LANES)
+    }
+
+    fn new(memory: &'a mut [f32], mixing: &Mixing, pixels: usize) -> Self {
+        let rows = &mut memory[..Self::memory(mixing.rank(), pixels)];
+        let stride = pixels.next_multiple_of(LANES);
+        let (abundance, observed) = rows.split_at_mut(mixing.width() * stride);
+        abundance.fill(0.0);
+        observed.fill(mixing.channels() as f32);
+        Self { rows, stride }
+    }
+
+    /// One component's abundance in each pixel; zero in the padding and in pixels with no values.
+    #[inline(always)]
+    pub fn abundance(&self, component: usize) -> &[f32] {
+        &self.rows[component * self.stride..][..self.stride]
+    }
+
+    /// How many values each pixel has.
+    pub fn observed(&self) -> &[f32] {
+        &self.rows[self.rows.len() - self.stride..]
+    }
+}
+
+/// What a pass adds to. Matrices are column-major, with a column a component.
+#[derive(Debug)]
+pub struct Sums<'a> {
+    /// The sum of `(x - S b) b'`.
+    pub residual_by_abundance: &'a mut [f64],
+    /// The sum of `b b'`.
+    pub abundance_gram: &'a mut [f64],
+    /// The sum of `b`.
+    pub abundance: &'a mut [f64],
+    /// The sum of `|x - S b|²`.
+    pub squared_error: &'a mut f64,
+}
+
+/// Evaluates `$body` compiled for the best instruction set that `$level` allows.
+///
+/// The SSE levels share one build: processors without AVX2 are too rare to pay compile time for.
+macro_rules! vectorized {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        match ($level.as_avx512(), $level.as_avx2(), $level.as_sse2()) {
+            (Some($simd), ..) => $simd.vectorize(#[inline(always)] || $body),
+            (_, Some($simd), _) => $simd.vectorize(#[inline(always)] || $body),
+            (.., Some($simd)) => $simd.vectorize(#[inline(always)] || $body),
+            _ => unreachable!("every x86-64 processor has SSE2"),
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        fearless_simd::dispatch!($level, $simd => $simd.vectorize(#[inline(always)] || $body))
+    }};
+}
+
+/// Evaluates `$body` with the constant `$name` set to a width from [`Mixing::width_for`].
+macro_rules! with_width {
+    ($width:expr, $name:ident => $body:expr) => {
+        with_width!(@arms $width, $name, $body, 1 2 3 4 6 8 12)
+    };
+    (@arms $width:expr, $name:ident, $body:expr, $($value:literal)*) => {
+        match $width {
+            $($value => {
+                const $name: usize = $value;
+                $body
+            })*
+            _ => unreachable!("not a kernel width"),
+        }
+    };
+}
+use {vectorized, with_width};
+
+/// Finds the abundances of a tile's pixels. `memory` holds at least [`Solution::memory`] values.
+pub fn solve<'m>(level: Level, mixing: &Mixing, tile: &Tile, memory: &'m mut [f32]) -> Solution<'m> {
+    let mut solution = Solution::new(memory, mixing, tile.pixels.len());
+    with_width!(mixing.width(), N => vectorized!(level, simd => kernel::project::<_, N>(simd, mixing, tile, &mut solution)));
+    settle(
+        level,
+        mixing,
+        tile.pixels.len(),
+        &|pixel, channel| tile.planes[channel][tile.pixels.start + pixel],
+        &mut solution,
+    );
+    solution
+}
+
+/// Turns projections into abundances.
+fn settle(level: Level, mixing: &Mixing, pixels: usize, value: &impl Fn(usize, usize) -> f32, solution: &mut Solution) {
+    settle_in_lanes(level, mixing, solution);
+    with_width!(mixing.width(), N => exact::settle_rest::<N>(mixing, pixels, value, solution));
+}
+
+#[inline(never)]
+fn settle_in_lanes(level: Level, mixing: &Mixing, solution: &mut Solution) {
+    with_width!(mixing.width(), N => vectorized!(level, simd => kernel::settle::<_, N>(simd, mixing, solution)));
+}
+
+/// Adds a solved tile to the sums.
+pub fn accumulate(level: Level, mixing: &Mixing, tile: &Tile, solution: &Solution, sums: &mut Sums) {
+    with_width!(mixing.width(), N => vectorized!(level, simd => kernel::accumulate::<_, N>(simd, mixing, tile, solution, sums)));
+}
+
+/// Writes each pixel's `|x - S b|²` to the first [`Tile::stride`] values of `squared_error`.
+pub fn misfit(level: Level, mixing: &Mixing, tile: &Tile, solution: &Solution, squared_error: &mut [f32]) {
+    with_width!(mixing.width(), N => vectorized!(level, simd => kernel::misfit::<_, N>(simd, mixing, tile, solution, squared_error)));
 }
