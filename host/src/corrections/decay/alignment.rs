@@ -1,0 +1,138 @@
+//! Decays shifted onto one time origin.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::matching::{LOBES, Matcher};
+use super::{Runs, mean};
+use crate::array::AxisKind;
+use crate::corrections::interpolation::Kernel;
+use crate::corrections::scan::{self, finite_mean};
+use crate::pixels::{PixelSource, Pixels};
+use crate::progress::Progress;
+use crate::{Error, Result};
+
+/// Jitter blurs the mean decay. Each round of aligning a sample and averaging it sharpens it.
+const ROUNDS: usize = 4;
+
+/// Which decays get a shift of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Align {
+    /// Each pixel, for a trigger that jitters
+    Jitter,
+    /// Each image row, for slow drift, and for pixels too dim to be timed alone
+    Drift,
+    /// None
+    #[default]
+    Off,
+}
+
+/// The shifts that were measured in an image, in samples.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Jitter {
+    /// Their mean: how much later than in the reference decay the pulse comes.
+    pub mean_samples: f64,
+    /// Their standard deviation.
+    pub spread_samples: f64,
+    /// The pixels that are excluded or too dim to be timed. They are shifted by the mean.
+    pub untimed_pixels: u64,
+}
+
+/// Shifts every decay onto `reference`. An empty one is first filled with the image's own mean decay.
+pub fn align(
+    pixels: Pixels,
+    align: Align,
+    reference: &mut Vec<f32>,
+    progress: &dyn Progress,
+) -> Result<(Pixels, Jitter)> {
+    let samples = super::samples(&pixels.channels)
+        .ok_or_else(|| Error::input("alignment needs a time axis, and the data have none; leave out --align"))?;
+    let no_pulse = || Error::input("the decays show no clear rising edge to be aligned by; leave out --align");
+    let runs = Runs::new(&pixels, if align == Align::Drift { pixels.shape.len(AxisKind::X) } else { 1 });
+    let (sample, cells) = (runs.sample(), pixels.channels.cells());
+    if reference.is_empty() {
+        *reference = sharp_mean(&sample, cells, samples).ok_or_else(no_pulse)?;
+    }
+    let matcher = Matcher::new(reference, &mean(&sample, cells), samples).ok_or_else(no_pulse)?;
+    let tile_size = scan::tile_size(&pixels) / runs.len;
+    let tiles = scan::tiles(runs.count(), tile_size, "Timing the decays", progress, |tile, decay| {
+        let shift = |run| {
+            runs.read(run, decay);
+            matcher.shift(decay).map_or(f32::NAN, |shift| shift as f32)
+        };
+        tile.map(shift).collect::<Vec<_>>()
+    })?;
+
+    let mut shifts = tiles.concat();
+    let mean_samples = Some(finite_mean(shifts.iter().copied()))
+        .filter(|mean| mean.is_finite())
+        .ok_or_else(|| Error::input("every decay is too dim to be timed; use --align drift, or leave out --align"))?;
+    let jitter = Jitter {
+        mean_samples,
+        spread_samples: finite_mean(shifts.iter().map(|shift| (shift - mean_samples as f32).powi(2))).sqrt(),
+        untimed_pixels: (shifts.iter().filter(|shift| shift.is_nan()).count() * runs.len) as u64,
+    };
+    shifts.iter_mut().filter(|shift| shift.is_nan()).for_each(|shift| *shift = mean_samples as f32);
+    let source = Aligned { run: runs.len, cells: runs.cells, inner: pixels.source, samples, shifts };
+    Ok((Pixels { source: Arc::new(source), ..pixels }, jitter))
+}
+
+/// The mean of decays after each is shifted onto their mean time. Cells without a value are zero.
+fn sharp_mean(decays: &[f32], cells: usize, samples: usize) -> Option<Vec<f32>> {
+    let (mut reference, mut aligned) = (mean(decays, cells), decays.to_vec());
+    for _ in 0..ROUNDS {
+        let matcher = Matcher::new(&reference, &reference, samples)?;
+        let shifts: Vec<_> = decays.par_chunks_exact(cells).map(|decay| matcher.shift(decay)).collect();
+        let centre = finite_mean(shifts.iter().flatten().map(|&shift| shift as f32));
+        let pairs = decays.par_chunks_exact(cells).zip(aligned.par_chunks_exact_mut(cells));
+        pairs.zip(shifts).for_each_init(Vec::new, |padded, ((decay, aligned), by)| {
+            shift(decay, samples, by.map_or(0.0, |by| by - centre), aligned, padded);
+        });
+        reference = mean(&aligned, cells);
+    }
+    Some(reference.into_iter().map(|value| if value.is_finite() { value } else { 0.0 }).collect())
+}
+
+/// Fills `out` with `decay`, each of its bands moved earlier by `by` samples.
+fn shift(decay: &[f32], samples: usize, by: f64, out: &mut [f32], padded: &mut Vec<f32>) {
+    let kernel = Kernel::new(by, LOBES);
+    for (band, out) in decay.chunks_exact(samples).zip(out.chunks_exact_mut(samples)) {
+        kernel.apply(band, 0, out, padded);
+    }
+}
+
+struct Aligned {
+    inner: Arc<dyn PixelSource>,
+    /// Every cell of the grid.
+    cells: Vec<usize>,
+    samples: usize,
+    /// The number of consecutive pixels that share a shift.
+    run: usize,
+    shifts: Vec<f32>,
+}
+
+impl PixelSource for Aligned {
+    fn read_planes(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        let mut rows = vec![0.0; out.len()];
+        self.read_rows(cells, pixels, &mut rows);
+        scan::transpose(&rows, cells.len(), out);
+    }
+
+    fn read_rows(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
+        let (mut decay, mut shifted, mut padded) =
+            (vec![0.0; self.cells.len()], vec![0.0; self.cells.len()], Vec::new());
+        for (pixel, row) in pixels.zip(out.chunks_exact_mut(cells.len())) {
+            self.inner.read_rows(&self.cells, pixel..pixel + 1, &mut decay);
+            shift(&decay, self.samples, self.shifts[pixel / self.run].into(), &mut shifted, &mut padded);
+            row.iter_mut().zip(cells).for_each(|(value, &cell)| *value = shifted[cell]);
+        }
+    }
+
+    fn evict(&self) {
+        self.inner.evict();
+    }
+}

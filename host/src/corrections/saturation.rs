@@ -1,0 +1,161 @@
+//! Values that the detector has clipped.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::memory::{MemoryLimit, limited};
+use super::scan;
+use crate::array::{Array, Axis, AxisKind, Dtype, Element};
+use crate::pixels::{Pixels, Stored};
+use crate::progress::Progress;
+use crate::{Result, with_dtype};
+
+/// The bit depths of detectors whose values are stored in a wider type.
+const BIT_DEPTHS: std::ops::RangeInclusive<u32> = 8..=24;
+/// The number of levels below the highest that a pile-up is measured against.
+const NEIGHBOURS: u64 = 8;
+/// How many times more common than those levels the highest is in a pile-up.
+const PILE_UP: u64 = 3;
+const STAGE: &str = "Looking for clipped values";
+
+/// Which stored values count as clipped, and so as missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", expecting = "expected a number, \"auto\" or \"off\"")]
+pub enum Saturation {
+    /// Integers at the top of their type, of the file's stated range, or of a bit depth at which
+    /// they pile up.
+    #[default]
+    Auto,
+    /// None.
+    Off,
+    /// Those at or above this level.
+    #[serde(untagged)]
+    Level(f64),
+}
+
+impl FromStr for Saturation {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "off" => Ok(Self::Off),
+            number => number.parse().map(Self::Level).map_err(|_| "expected a number, auto or off"),
+        }
+    }
+}
+
+/// A level that some values reach, and how many.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clipping {
+    pub level: f64,
+    pub count: u64,
+}
+
+/// Finds the clipped values among `raw`, the uncorrected pixels of `array`. `known` is a level at
+/// which the same detector has clipped before.
+pub fn find(
+    array: &Array,
+    raw: &Pixels,
+    saturation: Saturation,
+    known: Option<f64>,
+    progress: &dyn Progress,
+) -> Result<Option<Clipping>> {
+    let dtype = array.values.dtype();
+    let (level, certain) = match saturation {
+        Saturation::Level(level) => (level, true),
+        Saturation::Auto if !dtype.is_float() => {
+            let highest = highest(raw, progress)?;
+            let tops = [Some(type_maximum(dtype)), array.full_scale, known];
+            (f64::from(highest), tops.into_iter().flatten().any(|top| top as f32 == highest))
+        }
+        _ => return Ok(None),
+    };
+    let step = match step_below(level) {
+        Some(step) => step,
+        None if certain => 1,
+        None => return Ok(None),
+    };
+    let (top, near) = (level as f32, (level - (NEIGHBOURS * step) as f64) as f32);
+    let counts = scan::values(raw, STAGE, progress, |tile| {
+        [top, near].map(|bound| scan::count(tile, |value| value >= bound && value.is_finite()))
+    })?;
+    let [count, with_neighbours] = [0, 1].map(|index| counts.iter().map(|counts| counts[index]).sum::<u64>());
+    let piled_up = count > 1 && count * NEIGHBOURS >= PILE_UP * (with_neighbours - count);
+    Ok((count > 0 && (certain || piled_up)).then_some(Clipping { level, count }))
+}
+
+/// If `level` is the top of a bit depth, the distance between values there: 1 for 4095, and 16 for
+/// 65520, where twelve bits fill the upper end of sixteen.
+fn step_below(level: f64) -> Option<u64> {
+    let level = level as u64;
+    let (step, bits) = (1_u64.checked_shl(level.trailing_zeros())?, level.count_ones());
+    let fills_word = step == 1 || level.ilog2() == 15;
+    (BIT_DEPTHS.contains(&bits) && level / step == (1 << bits) - 1 && fills_word).then_some(step)
+}
+
+fn type_maximum(dtype: Dtype) -> f64 {
+    with_dtype!(dtype, T => T::MAX.to_f64())
+}
+
+fn highest(raw: &Pixels, progress: &dyn Progress) -> Result<f32> {
+    let tiles = match raw.source.stored().filter(|_| raw.channels.count() == raw.channels.cells()) {
+        // Every stored value counts, so they need neither sorting nor widening.
+        Some(stored) => scan::tiles(
+            stored.values().len(),
+            8 * scan::TILE_VALUES,
+            STAGE,
+            progress,
+            |tile, _| with_dtype!(stored.values().dtype(), T => maximum(&stored.values().slice::<T>()[tile], T::MIN).to_f32()),
+        )?,
+        None => scan::values(raw, STAGE, progress, |tile| maximum(tile, f32::MIN))?,
+    };
+    Ok(maximum(&tiles, f32::MIN))
+}
+
+/// The largest of the values and `floor`, NaN aside.
+fn maximum<T: Element>(values: &[T], floor: T) -> T {
+    let larger = |a: T, &b: &T| if b > a { b } else { a };
+    // Separate lanes let the compiler vectorise.
+    let mut lanes = [floor; 32];
+    let (groups, rest) = values.as_chunks::<32>();
+    for group in groups {
+        lanes.iter_mut().zip(group).for_each(|(lane, value)| *lane = larger(*lane, value));
+    }
+    lanes.iter().chain(rest).fold(floor, larger)
+}
+
+/// How many of an array's values cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Census {
+    /// Values that are not finite, or were never recorded.
+    pub missing: u64,
+    /// Values that the detector clipped.
+    pub saturated: u64,
+    /// The level at which it did.
+    pub saturation: Option<f64>,
+}
+
+/// Counts an array's missing and clipped values. Its axes need no names.
+pub fn census(
+    array: &Array,
+    saturation: Saturation,
+    memory: Option<MemoryLimit>,
+    progress: &dyn Progress,
+) -> Result<Census> {
+    if array.values.is_empty() {
+        return Ok(Census { missing: 0, saturated: 0, saturation: None });
+    }
+    let line = || Array::row_major(array.values.clone(), vec![Axis::new(AxisKind::Sample, array.values.len())]);
+    let (stored, channels, shape) =
+        if array.unrecorded.is_empty() { Stored::new(&line()) } else { Stored::new(array) }?;
+    let raw = Pixels { channels, shape, source: limited(stored, memory) };
+    let clipping = find(array, &raw, saturation, None, progress)?;
+    let not_finite = if array.values.dtype().is_float() { scan::count_missing(&raw, progress)? } else { 0 };
+    Ok(Census {
+        missing: not_finite + (array.unrecorded.len() * raw.count()) as u64,
+        saturated: clipping.map_or(0, |clipping| clipping.count),
+        saturation: clipping.map(|clipping| clipping.level),
+    })
+}

@@ -1,1 +1,0 @@
-//! From a path and its options to corrected pixels.
