@@ -1,8 +1,14 @@
 //! A fitted model: all that is needed to apply it to new data.
 
+mod file;
+mod matching;
+mod validate;
+
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::validate::{finite, require};
+use crate::backend::Rule;
 use crate::classify::Classifier;
 use crate::corrections::Corrections;
 use crate::pixels::Channels;
@@ -19,6 +25,8 @@ pub enum Method {
     Vca,
     /// Spectra that the user supplied.
     Reference,
+    /// There are none: the model classifies band shares and lifetimes.
+    Laguerre,
 }
 
 /// One fluorophore, or one family of them that the data cannot tell apart.
@@ -71,6 +79,11 @@ impl Model {
     /// The number of components.
     pub fn rank(&self) -> usize {
         self.components.len()
+    }
+
+    /// How a pixel's abundances follow from the signatures.
+    pub fn rule(&self) -> Rule {
+        if self.sum_to_one { Rule::AdmmSumToOne } else { Rule::Nnls }
     }
 
     /// The signatures, channels by components.

@@ -1,0 +1,73 @@
+//! model.json.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Model;
+use crate::{Error, Result};
+
+const FORMAT: &str = "fluomix-model";
+/// Rises when a release writes something that an earlier one would misread.
+const VERSION: u64 = 1;
+
+/// What is read first, so that a newer file is refused for its version and not for its content.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Header {
+    format: String,
+    version: u64,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: &'static str,
+    version: u64,
+    #[serde(flatten)]
+    model: &'a Model,
+}
+
+impl Model {
+    /// Reads and checks a model that has signatures.
+    pub fn load(path: &Path) -> Result<Self> {
+        let model = Self::load_any(path)?;
+        if model.components.is_empty() {
+            let message = "this model classifies band shares and lifetimes and has no signatures; \
+                           use it with `classify predict`, or give a model from `nncp` or `nmf`";
+            return Err(Error::input(message).in_file(path));
+        }
+        Ok(model)
+    }
+
+    /// Reads and checks a model, which may be a classifier without signatures.
+    pub fn load_any(path: &Path) -> Result<Self> {
+        let text =
+            std::fs::read_to_string(path).map_err(|error| Error::input(format!("cannot read the model: {error}")));
+        text.and_then(|text| Self::from_json(&text)).map_err(|error| error.in_file(path))
+    }
+
+    /// Parses and checks the text of a model.json.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let damaged = |error| Error::input(format!("the model is damaged or is no model.json: {error}"));
+        let header: Header = serde_json::from_str(text).map_err(damaged)?;
+        if header.format != FORMAT {
+            return Err(Error::input("this is no fluomix model; give the model.json from an output folder"));
+        }
+        if !(1..=VERSION).contains(&header.version) {
+            return Err(Error::input(format!(
+                "the model has format version {}, and this release reads up to version {VERSION}; update fluomix",
+                header.version
+            )));
+        }
+        let model: Self = serde_json::from_str(text).map_err(damaged)?;
+        model.validate()?;
+        Ok(model)
+    }
+
+    /// The text of a model.json.
+    pub fn to_json(&self) -> String {
+        let document = Document { format: FORMAT, version: VERSION, model: self };
+        serde_json::to_string_pretty(&document).expect("a model has only text keys") + "\n"
+    }
+}
