@@ -83,12 +83,17 @@ impl Buffer {
     /// The `len` bytes from `offset`, to be written. Filling a buffer through this call, piece by
     /// piece, keeps little of a temporary file in memory.
     pub fn piece_mut(&mut self, offset: usize, len: usize) -> &mut [u8] {
-        self.written_since_eviction += len;
+        self.count_writes(len);
+        &mut self.map[offset..offset + len]
+    }
+
+    /// Says that writes to a stretch of `bytes` follow, and evicts when those have added up.
+    pub fn count_writes(&mut self, bytes: usize) {
+        self.written_since_eviction += bytes;
         if self.written_since_eviction > RESIDENT_BYTES {
             self.evict();
-            self.written_since_eviction = len;
+            self.written_since_eviction = bytes;
         }
-        &mut self.map[offset..offset + len]
     }
 
     /// Gives resident pages back to the system, if the values lie in a file.
@@ -103,6 +108,11 @@ impl Buffer {
 
 /// Claims the disk space now: running out of it under a mapping would kill the process.
 fn reserve(file: &File, bytes: u64) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes.max(1)) {
+        Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => {}
+        Err(error) => return Err(error.into()),
+    }
     file.set_len(bytes)
 }
 

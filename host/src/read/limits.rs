@@ -10,7 +10,7 @@ pub const PARTS: usize = 100_000;
 /// Levels of structs, cells or groups.
 pub const NESTING: usize = 32;
 /// Bytes in the name of an array, with the structs or groups around it.
-pub const NAME_BYTES: usize = 1024;
+const NAME_BYTES: usize = 1024;
 /// Bytes in a text table or header.
 pub const TEXT_BYTES: usize = 64 << 20;
 /// Bytes in one array.
@@ -20,6 +20,8 @@ const FREE_EXPANSION_BYTES: u64 = 512 << 20;
 /// Beyond that, how many times its size a compressed file may expand to. Deflate packs nothing but
 /// zeros 1,000 times, and dim photon counts about 50 times.
 pub const COMPRESSION_RATIO: u64 = 500;
+/// The same for a list of photons, whose histogram is mostly empty.
+pub const HISTOGRAM_RATIO: u64 = 10_000;
 
 /// The number of values in an array of this shape, if it is within the limits.
 pub fn count(shape: &[usize], dtype: Dtype) -> Result<usize> {
@@ -59,6 +61,16 @@ pub fn expansion(stored: usize, decoded: u64, ratio: u64) -> Result<()> {
 pub fn parts(count: usize) -> Result<()> {
     if count > PARTS {
         return Err(Error::input(format!("it has more than {PARTS} parts, which is the limit; split it")));
+    }
+    Ok(())
+}
+
+/// Refuses the name of an array, struct or group if it is too long.
+pub fn name(name: &str) -> Result<()> {
+    if name.len() > NAME_BYTES {
+        return Err(Error::input(format!(
+            "an array's name is past the limit of {NAME_BYTES} bytes; save the array alone"
+        )));
     }
     Ok(())
 }

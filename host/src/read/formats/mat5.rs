@@ -175,9 +175,7 @@ impl Walk<'_> {
         if name.is_empty() || shape.contains(&0) {
             return Ok(());
         }
-        if name.len() > limits::NAME_BYTES {
-            return Err(damaged(format!("a variable has a name of {} bytes", name.len())));
-        }
+        limits::name(&name)?;
         let count = limits::count(&shape, Dtype::U8)?;
         match class {
             CELL_CLASS => (1..=count).try_for_each(|index| self.member(format!("{name}{{{index}}}"), end, depth)),
