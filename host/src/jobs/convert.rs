@@ -1,13 +1,34 @@
-//! `fluomix convert`.
+//! `fluomix convert`: an input as NPY or OME-TIFF.
+
+use std::path::PathBuf;
 
 use super::Context;
-use crate::Result;
+use super::info::Uncorrected;
+use crate::{Error, Result, output};
 
 /// The command's options.
 #[derive(Clone, Debug, clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// What to convert.
+    #[command(flatten)]
+    pub input: Uncorrected,
+    /// The file to write: NAME.npy or NAME.ome.tif
+    #[arg(value_name = "OUT")]
+    pub target: PathBuf,
+    /// Replaces OUT if it exists
+    #[arg(long, help_heading = "Output")]
+    pub force: bool,
+}
 
 /// Runs the command.
-pub fn run(_options: &Options, _context: &Context) -> Result<()> {
-    todo!()
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let extension = options.target.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let write = match extension.as_str() {
+        "npy" => output::write_npy,
+        "tif" | "tiff" => output::write_ome_tiff,
+        _ => return Err(Error::input("the name must end in .npy or .ome.tif").in_file(&options.target)),
+    };
+    let array = options.input.open()?;
+    output::write_file(&options.target, options.force, |file| write(file, &array, context.progress))
+        .map_err(|error| error.in_file(&options.input.file))
 }
