@@ -23,6 +23,7 @@ pub mod pixels;
 pub mod progress;
 pub mod rank;
 pub mod read;
+pub mod references;
 pub mod regions;
 pub mod report;
 pub mod simulate;

@@ -4,11 +4,14 @@
 //! `b`, and keeps only sums of `b` and of the residual `x - S b`. Missing values take no part in
 //! the solution and have no residual. A pass keeps no state between calls.
 
+mod cpu;
 pub mod gpu;
 mod sums;
+pub(crate) mod tiles;
 
 use std::ops::Range;
 
+pub use cpu::Cpu;
 pub use fluomix_core::pass::{ADMM_ITERATIONS, ADMM_TOLERANCE, Rule};
 use nalgebra::DMatrix;
 pub use sums::Sums;
@@ -65,6 +68,6 @@ pub struct Workload {
 }
 
 /// Puts `pixels` on the back end that suits the choice and the work.
-pub fn open(_pixels: &Pixels, _choice: Choice, _workload: Workload) -> Result<Box<dyn Backend>> {
-    todo!()
+pub fn open(pixels: &Pixels, choice: Choice, workload: Workload) -> Result<Box<dyn Backend>> {
+    Ok(gpu::open(pixels, choice, workload)?.unwrap_or_else(|| Box::new(Cpu::new(pixels))))
 }

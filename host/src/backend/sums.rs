@@ -25,6 +25,16 @@ impl Sums {
             squared_error: 0.0,
         }
     }
+
+    /// These sums, as the kernels add to them.
+    pub(crate) fn as_core(&mut self) -> fluomix_core::pass::Sums<'_> {
+        fluomix_core::pass::Sums {
+            residual_by_abundance: self.residual_by_abundance.as_mut_slice(),
+            abundance_gram: self.abundance_gram.as_mut_slice(),
+            abundance: self.abundance.as_mut_slice(),
+            squared_error: &mut self.squared_error,
+        }
+    }
 }
 
 impl std::ops::AddAssign<&Sums> for Sums {

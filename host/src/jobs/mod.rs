@@ -11,6 +11,7 @@ pub mod lifetime;
 pub mod live;
 pub mod nmf;
 pub mod nncp;
+pub mod references;
 pub mod simulate;
 pub mod unmix;
 

@@ -111,9 +111,14 @@ impl Stored {
         offset
     }
 
+    /// The distance between consecutive pixels, if it is always the same.
+    pub fn pixel_stride(&self) -> Option<usize> {
+        (self.runs.len() == 1).then_some(self.runs[0].1)
+    }
+
     /// Whether each cell's pixels lie side by side, all in one run.
     pub fn is_planar(&self) -> bool {
-        matches!(self.runs[..], [(_, 1)])
+        self.pixel_stride() == Some(1)
     }
 
     /// Whether these cells lie side by side in each pixel.

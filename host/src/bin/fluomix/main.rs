@@ -32,6 +32,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one, for the whole run")]
 enum Command {
     /// Simulates an image, decomposes it and writes a report
     Demo(jobs::demo::Options),

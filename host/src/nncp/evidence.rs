@@ -1,0 +1,116 @@
+//! The choice of rank, from three kinds of evidence: the fall in error, CORCONDIA, and whether two
+//! halves of the pixels find the same components.
+
+use serde::Serialize;
+
+use super::search::{Found, Search};
+use super::{CoreConsistency, Solver};
+use crate::Result;
+
+/// A relative error that is no more than the rounding of `f32` passes and the trials' tolerance.
+const EXACT: f64 = 1e-4;
+/// The gain that a component needs. Fitting the noisiest channels alone gains a few times one.
+const LEAST_GAIN: f64 = 4.0;
+/// CORCONDIA above this is accepted in practice.
+const TRILINEAR: f64 = 50.0;
+/// Split-half agreement above this counts as the same components.
+const REPRODUCED: f64 = 0.9;
+/// Ranks tried beyond the last supported one.
+const LOOK_AHEAD: usize = 2;
+
+/// What a fit at one rank showed, on the sample.
+#[derive(Clone, Debug, Serialize)]
+pub struct Evidence {
+    /// The number of components.
+    pub rank: usize,
+    /// The norm of the residual over the norm of the data.
+    pub relative_error: f64,
+    /// The fall in squared error from the rank below, over the fall that white noise would give.
+    pub gain: Option<f64>,
+    /// CORCONDIA and the core.
+    #[serde(flatten)]
+    pub core: CoreConsistency,
+    /// The congruence, from 0 to 1, of the least alike components that two halves of the pixels
+    /// give. `None` with too few pixels.
+    pub split_half: Option<f64>,
+    /// The random starts that ran.
+    pub starts: usize,
+    /// Those that ended in the best minimum.
+    pub starts_at_best: usize,
+    /// Whether this is the rank of the result.
+    pub chosen: bool,
+}
+
+impl Evidence {
+    pub(super) fn new(search: &Search, found: &Found, below: Option<&Self>) -> Self {
+        let rank = found.state.factors.rank();
+        let relative_error = (found.state.sums.squared_error / search.sample.energy()).sqrt();
+        // A component spends one abundance a pixel and one entry a position on the residual's freedom.
+        let (pixels, channels) = (search.sample.count() as f64, search.problem.channel_count() as f64);
+        let spent = (pixels.sqrt() + (found.state.factors.entries.ncols() as f64).sqrt()).powi(2);
+        let noise = relative_error.max(EXACT).powi(2) / (pixels * (channels - rank as f64)).max(1.0);
+        Self {
+            rank,
+            relative_error,
+            gain: below.map(|below| (below.relative_error.powi(2) - relative_error.powi(2)) / (spent * noise)),
+            core: CoreConsistency::new(search.problem, &found.state),
+            split_half: found.split_half,
+            starts: found.starts,
+            starts_at_best: found.starts_at_best,
+            chosen: false,
+        }
+    }
+
+    fn is_significant(&self) -> bool {
+        self.gain.is_none_or(|gain| gain >= LEAST_GAIN)
+    }
+
+    fn is_supported(&self) -> bool {
+        self.is_significant()
+            && (self.core.corcondia >= TRILINEAR || self.split_half.is_some_and(|agreement| agreement >= REPRODUCED))
+    }
+
+    /// What speaks against this rank, if it is the result's.
+    pub(super) fn warning(&self) -> Option<String> {
+        let (rank, corcondia) = (self.rank, self.core.corcondia);
+        match self.split_half {
+            _ if corcondia >= TRILINEAR => None,
+            Some(agreement) if agreement >= REPRODUCED => None,
+            _ => Some(format!(
+                "Rank {rank} may be too high: CORCONDIA is {corcondia:.0}, and halves of the pixels do not confirm the components."
+            )),
+        }
+    }
+}
+
+/// Tries rising ranks. Gives their evidence, the fit at the highest supported one, and the reason.
+pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, String)> {
+    let (least, most) = search.problem.ranks().into_inner();
+    search.problem.check_rank(least)?;
+    let mut chosen = search.best(least, Solver::Varpro)?;
+    let mut evidence = vec![Evidence::new(search, &chosen, None)];
+    for rank in least + 1..=most {
+        let found = search.best(rank, Solver::Varpro)?;
+        let entry = Evidence::new(search, &found, evidence.last());
+        if entry.is_supported() && found.state.all_alive() {
+            chosen = found;
+        }
+        let exhausted = !entry.is_significant() || rank >= chosen.state.factors.rank() + LOOK_AHEAD;
+        evidence.push(entry);
+        if exhausted {
+            break;
+        }
+    }
+    let rank = chosen.state.factors.rank();
+    let reason = match evidence.iter().find(|entry| entry.rank == rank + 1) {
+        None => format!("Rank {rank} is the highest that can be fitted to these data."),
+        Some(next) if !next.is_significant() => {
+            format!("Rank {} lowers the error little more than fitting noise would.", next.rank)
+        }
+        Some(next) => format!(
+            "Rank {} lowers the error, but its CORCONDIA is {:.0} and halves of the pixels do not confirm it.",
+            next.rank, next.core.corcondia
+        ),
+    };
+    Ok((evidence, chosen, reason))
+}

@@ -1,0 +1,192 @@
+//! Restarts on the sample, which find the best minimum at one rank.
+//!
+//! Each half of the sample is searched on its own, so the same work shows whether the two agree.
+
+use nalgebra::DMatrix;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use rayon::prelude::*;
+
+use super::factors::Factors;
+use super::problem::Problem;
+use super::sample::Sample;
+use super::{Settings, Solver, ao_admm, steps, varpro};
+use crate::Result;
+use crate::backend::{Backend, Rule, Sums};
+use crate::progress::Progress;
+
+const STARTS_A_ROUND: usize = 3;
+/// Two fits are the same minimum if their least alike components are this congruent.
+const SAME_MINIMUM: f64 = 0.99;
+/// Alternating steps that bring a random start to where Gauss-Newton steps can be trusted.
+const WARM_UP_STEPS: usize = 3;
+
+/// The pixels that a solver works on.
+pub struct Data<'a> {
+    pub sample: &'a Sample,
+    /// All pixels and their energy, for the last stage.
+    pub all: Option<(&'a dyn Backend, f64)>,
+}
+
+impl Data<'_> {
+    pub fn energy(&self) -> f64 {
+        self.all.map_or_else(|| self.sample.energy(), |(_, energy)| energy)
+    }
+
+    pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule) -> Result<Sums> {
+        self.all.map_or_else(
+            || Ok(self.sample.pass(signatures, rule, &mut |_| ())),
+            |(backend, _)| backend.pass(signatures, rule),
+        )
+    }
+}
+
+/// How closely a minimum is approached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Enough to tell it from others.
+    Trial,
+    /// As closely as `f32` passes allow.
+    Final,
+}
+
+/// Where a solver stopped.
+#[derive(Clone)]
+pub struct State {
+    pub factors: Factors,
+    /// The pass at these factors.
+    pub sums: Sums,
+    /// The squared error and any penalty.
+    pub cost: f64,
+    pub passes: usize,
+    pub converged: bool,
+}
+
+impl State {
+    /// Whether some pixel holds each component.
+    pub fn all_alive(&self) -> bool {
+        self.sums.abundance_gram.diagonal().min() > 0.0
+    }
+}
+
+/// The best fit to the sample at one rank.
+pub struct Found {
+    pub state: State,
+    pub solver: Solver,
+    /// The agreement of the halves' best fits, if each half has enough pixels for one.
+    pub split_half: Option<f64>,
+    pub starts: usize,
+    /// The starts that ended in the best minimum of their pixels.
+    pub starts_at_best: usize,
+}
+
+pub struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub sample: &'a Sample,
+    pub settings: &'a Settings,
+    pub seed: u64,
+    pub progress: &'a dyn Progress,
+}
+
+impl Search<'_> {
+    pub fn best(&self, rank: usize, solver: Solver) -> Result<Found> {
+        self.progress.stage(&format!("Trying rank {rank}"), None);
+        let halves = [0, 1].map(|which| self.sample.half(which));
+        let mut searches: Vec<Trials> = Vec::new();
+        if halves[1].count() >= rank {
+            let (first, second) =
+                rayon::join(|| self.restart(&halves[0], rank, solver, 0), || self.restart(&halves[1], rank, solver, 1));
+            searches = vec![first?, second?];
+        }
+        let split_half = (searches.len() == 2).then(|| searches[0].best.factors.agreement(&searches[1].best.factors));
+        let candidates = if split_half.is_some_and(|agreement| agreement >= SAME_MINIMUM) {
+            &searches[..1]
+        } else {
+            searches.push(self.restart(self.sample, rank, solver, 2)?);
+            &searches[..]
+        };
+
+        let data = Data { sample: self.sample, all: None };
+        let refine = |trials: &Trials| self.refine(solver, trials.best.factors.clone(), &data, Effort::Trial);
+        let refined = candidates.par_iter().map(refine).collect::<Result<Vec<_>>>()?;
+        Ok(Found {
+            state: lowest(&refined).clone(),
+            solver,
+            split_half,
+            starts: searches.iter().map(|trials| trials.starts).sum(),
+            starts_at_best: searches.iter().map(|trials| trials.at_best).sum(),
+        })
+    }
+
+    /// Runs `solver` from `factors`.
+    pub fn refine(&self, solver: Solver, factors: Factors, data: &Data, effort: Effort) -> Result<State> {
+        let limit = self.settings.max_passes.filter(|_| effort == Effort::Final);
+        match solver {
+            Solver::Varpro => varpro::solve(self.problem, factors, data, effort, limit, self.progress),
+            Solver::AoAdmm => ao_admm::solve(self.problem, self.settings, factors, data, effort, self.progress),
+        }
+    }
+
+    /// Tries random starts, a few at a time, until the best minimum has been reached twice.
+    fn restart(&self, sample: &Sample, rank: usize, solver: Solver, stream: u64) -> Result<Trials> {
+        let data = Data { sample, all: None };
+        let mut ends: Vec<State> = Vec::new();
+        loop {
+            let round = ends.len()..self.settings.restarts.min(ends.len() + STARTS_A_ROUND);
+            let run = |start: usize| {
+                let mut rng = Pcg64::seed_from_u64(self.seed ^ (stream << 60 | (start as u64) << 32));
+                self.refine(solver, self.start(sample, rank, start, &mut rng), &data, Effort::Trial)
+            };
+            ends.extend(round.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
+            let best = lowest(&ends);
+            let same = |end: &&State| {
+                end.cost <= best.cost * (1.0 + 1e-4) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
+            };
+            let at_best = ends.iter().filter(same).count();
+            if at_best >= 2 || ends.len() == self.settings.restarts {
+                return Ok(Trials { best: best.clone(), starts: ends.len(), at_best });
+            }
+        }
+    }
+
+    /// Random spectra; on odd starts, weighted by those of random pixels.
+    fn start(&self, sample: &Sample, rank: usize, start: usize, rng: &mut Pcg64) -> Factors {
+        let grid = self.problem.grid();
+        let mut factors = Factors::zero(&grid, rank);
+        for component in 0..rank {
+            let mut marginals = vec![0.0; factors.entries.ncols()];
+            if start % 2 == 1 {
+                for (cell, value) in grid.channels().zip(sample.pixel(rng.random_range(0..sample.count()))) {
+                    cell.rows.iter().for_each(|&row| {
+                        marginals[row] += if value.is_finite() { f64::from(value.abs()) } else { 0.0 }
+                    });
+                }
+            }
+            let floor = 0.01 * marginals.iter().sum::<f64>() / marginals.len() as f64;
+            for (entry, marginal) in factors.entries.row_mut(component).iter_mut().zip(marginals) {
+                *entry = rng.random_range(0.1..1.0_f64).powi(2) * if floor > 0.0 { marginal + floor } else { 1.0 };
+            }
+        }
+        self.problem.impose_known(&mut factors);
+        let mut factors = factors.normalised().expect("no random spectrum is empty");
+        for _ in 0..WARM_UP_STEPS {
+            let sums = sample.pass(&factors.signatures(&grid), Rule::Nnls, &mut |_| ());
+            factors = steps::alternate(self.problem, factors.clone(), sums).normalised().unwrap_or(factors);
+        }
+        factors
+    }
+}
+
+struct Trials {
+    best: State,
+    starts: usize,
+    at_best: usize,
+}
+
+/// The state of least cost, among those that use every component if there are any.
+fn lowest(states: &[State]) -> &State {
+    states
+        .iter()
+        .min_by(|a, b| b.all_alive().cmp(&a.all_alive()).then(a.cost.total_cmp(&b.cost)))
+        .expect("there is a start")
+}
