@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Directory, MapWriter, Preview};
+use super::{Cell, Directory, MapWriter, Preview, Table};
 use crate::Result;
 use crate::array::AxisKind;
 use crate::backend::MapBlock;
 use crate::pixels::Shape;
+use crate::regions::Regions;
 
 /// What a report needs of an inversion.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,8 @@ pub struct AbundanceWriter {
     abundance: MapWriter,
     fraction: MapWriter,
     residual: MapWriter,
+    directory: Directory,
+    regions: Option<Regions>,
     excluded_pixels: usize,
     totals: Vec<f32>,
     fractions: Vec<f32>,
@@ -37,16 +40,26 @@ impl AbundanceWriter {
             abundance: MapWriter::create(directory, stem, shape, names)?,
             fraction: MapWriter::without_preview(directory, "fraction", shape, names)?,
             residual: MapWriter::create(directory, "residual", shape, &["residual".to_owned()])?,
+            directory: directory.clone(),
+            regions: None,
             excluded_pixels: 0,
             totals: Vec::new(),
             fractions: Vec::new(),
         })
     }
 
+    /// Also writes regions.csv, if there are regions.
+    pub fn with_regions(self, regions: Option<Regions>) -> Self {
+        Self { regions, ..self }
+    }
+
     /// Writes the next block.
     pub fn push(&mut self, block: &MapBlock) -> Result<()> {
         if block.pixels.is_empty() {
             return Ok(());
+        }
+        if let Some(regions) = &mut self.regions {
+            regions.add(block);
         }
         self.totals.clear();
         self.totals.resize(block.pixels.len(), 0.0);
@@ -68,6 +81,11 @@ impl AbundanceWriter {
     pub fn finish(self) -> Result<Maps> {
         self.fraction.finish()?;
         let (abundance, residual) = (self.abundance.finish()?, self.residual.finish()?);
+        if let Some(regions) = &self.regions {
+            let (header, rows) = regions.table(&abundance.names);
+            let rows = rows.into_iter().map(|row| row.into_iter().map(Cell::from).collect()).collect();
+            self.directory.table("regions.csv", &Table { header, rows })?;
+        }
         Ok(Maps { abundance, residual, excluded_pixels: self.excluded_pixels })
     }
 }

@@ -9,6 +9,7 @@ use crate::{Error, Result};
 /// Writes an array piece by piece, with its last axis fastest.
 pub struct NpyWriter<T> {
     file: OutputFile,
+    first_value: u64,
     expected: usize,
     written: usize,
     element: PhantomData<T>,
@@ -17,14 +18,26 @@ pub struct NpyWriter<T> {
 impl<T: Element> NpyWriter<T> {
     /// Writes the header.
     pub fn new(mut file: OutputFile, shape: &[usize]) -> Result<Self> {
-        file.write(&header(T::DTYPE, shape))?;
-        Ok(Self { file, expected: shape.iter().product(), written: 0, element: PhantomData })
+        let header = header(T::DTYPE, shape);
+        file.write(&header)?;
+        Ok(Self {
+            file,
+            first_value: header.len() as u64,
+            expected: shape.iter().product(),
+            written: 0,
+            element: PhantomData,
+        })
     }
 
     /// Writes the next values. Each call is one write, so give it many.
     pub fn push(&mut self, values: &[T]) -> Result<()> {
+        self.push_at(self.written, values)
+    }
+
+    /// Writes values from this index on, for a caller that makes them out of order.
+    pub fn push_at(&mut self, index: usize, values: &[T]) -> Result<()> {
         self.written += values.len();
-        self.file.write(bytemuck::cast_slice(values))
+        self.file.write_at(self.first_value + (index * size_of::<T>()) as u64, bytemuck::cast_slice(values))
     }
 
     /// Checks that the values filled the shape.

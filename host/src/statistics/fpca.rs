@@ -37,7 +37,9 @@ impl Fpca {
         let (mean, departures) = smooth::departures(grid, curves);
         let weights = quadrature(grid);
         let weighted = Mat::from_fn(curves.len(), grid.len(), |curve, at| departures[curve][at] * weights[at].sqrt());
-        let svd = weighted.thin_svd().map_err(|_| Error::input("the curves hold values too large to analyse; rescale them"))?;
+        let svd = weighted
+            .thin_svd()
+            .map_err(|_| Error::input("the curves hold values too large to analyse; rescale them"))?;
         let singular = svd.S().column_vector();
         let varies = singular[0] > ROUNDING * mean.iter().fold(0.0, |largest, value| value.abs().max(largest));
         let total: f64 = singular.iter().map(|value| (value / singular[0]).powi(2)).sum();
@@ -46,11 +48,13 @@ impl Fpca {
         while varies && explained < variance - ROUNDING && modes.len() < singular.nrows() {
             let index = modes.len();
             let mut function: Vec<f64> = (0..grid.len()).map(|at| svd.V()[(at, index)] / weights[at].sqrt()).collect();
-            let largest = function.iter().fold(0.0_f64, |top, &value| if value.abs() > top.abs() { value } else { top });
+            let largest =
+                function.iter().fold(0.0_f64, |top, &value| if value.abs() > top.abs() { value } else { top });
             function.iter_mut().for_each(|value| *value *= largest.signum());
             // By integration rather than from the left vectors, so that equal curves tie exactly.
             let score = |curve: &Vec<f64>| (0..grid.len()).map(|at| curve[at] * function[at] * weights[at]).sum();
-            let (scores, share) = (departures.iter().map(score).collect(), (singular[index] / singular[0]).powi(2) / total);
+            let (scores, share) =
+                (departures.iter().map(score).collect(), (singular[index] / singular[0]).powi(2) / total);
             explained += share;
             modes.push(Mode { function, share, scores });
         }
@@ -75,7 +79,9 @@ mod tests {
     #[test]
     fn known_functions_and_shares_come_back_on_an_uneven_grid() {
         let grid: Vec<f64> = (0..=150).map(|index| (f64::from(index) / 150.0).powi(2)).collect();
-        let curve = |[a, b]: [f64; 2]| grid.iter().map(|x| 7.0 + SQRT_2 * (a * (TAU * x).sin() + b * (TAU * x).cos())).collect();
+        let curve = |[a, b]: [f64; 2]| {
+            grid.iter().map(|x| 7.0 + SQRT_2 * (a * (TAU * x).sin() + b * (TAU * x).cos())).collect()
+        };
         let curves = [[3.0, 1.0], [3.0, -1.0], [-3.0, 1.0], [-3.0, -1.0]].map(curve);
         let fpca = Fpca::new(&grid, &curves, 0.95).unwrap();
         assert_eq!(fpca.modes.len(), 2);

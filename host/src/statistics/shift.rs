@@ -65,7 +65,8 @@ fn nth_difference(group: &[f64], reference: &[f64], rank: usize) -> f64 {
     let at_most = |limit: f64| -> usize {
         reference.iter().map(|other| group.partition_point(|value| value - other <= limit)).sum()
     };
-    let (mut low, mut high) = ((group[0] - reference[reference.len() - 1]).next_down(), group[group.len() - 1] - reference[0]);
+    let (mut low, mut high) =
+        ((group[0] - reference[reference.len() - 1]).next_down(), group[group.len() - 1] - reference[0]);
     loop {
         let middle = low.midpoint(high);
         if middle <= low || middle >= high {

@@ -130,7 +130,8 @@ mod tests {
             penalty + f64::from(row == column && !curve[row].is_nan())
         });
         let inverse = dense.try_inverse().unwrap();
-        let expected = &inverse * DVector::from_iterator(7, curve.map(|value| if value.is_nan() { 0.0 } else { value }));
+        let expected =
+            &inverse * DVector::from_iterator(7, curve.map(|value| if value.is_nan() { 0.0 } else { value }));
         let (fitted, leverage) = fit(&roughness, 0.3, &curve);
         assert!((0..7).all(|i| (fitted[i] - expected[i]).abs() + (leverage[i] - inverse[(i, i)]).abs() < 1e-10));
     }
@@ -139,8 +140,10 @@ mod tests {
     fn smoothing_removes_most_noise_and_fills_gaps() {
         let mut random = Pcg64Mcg::seed_from_u64(1);
         let grid: Vec<f64> = (0..80).map(|index| (f64::from(index) / 79.0).powf(1.5)).collect();
-        let truth: Vec<Vec<f64>> = (-10..=10).map(|a| grid.iter().map(|x| f64::from(a) * (5.0 * x).sin()).collect()).collect();
-        let mut spoil = |value: &f64| if random.random_bool(0.05) { f64::NAN } else { value + random.random_range(-1.0..1.0) };
+        let truth: Vec<Vec<f64>> =
+            (-10..=10).map(|a| grid.iter().map(|x| f64::from(a) * (5.0 * x).sin()).collect()).collect();
+        let mut spoil =
+            |value: &f64| if random.random_bool(0.05) { f64::NAN } else { value + random.random_range(-1.0..1.0) };
         let noisy: Vec<Vec<f64>> = truth.iter().map(|curve| curve.iter().map(&mut spoil).collect()).collect();
         let (_, smooth) = departures(&grid, &noisy);
         let error: f64 = smooth.iter().flatten().zip(truth.iter().flatten()).map(|(a, b)| (a - b).powi(2)).sum();
