@@ -12,7 +12,7 @@ use crate::nncp::{self, Fit, Survey};
 use crate::output::{self, AbundanceWriter, Directory, Folder, Maps, Summary, Table};
 use crate::references::Match;
 use crate::regions::Regions;
-use crate::{Error, Result};
+use crate::{Error, Result, report};
 
 /// The command's options.
 #[derive(Clone, Debug, Serialize, clap::Args)]
@@ -107,7 +107,7 @@ impl Decomposition {
         summary.set("missing_values", self.missing_values);
         summary.set("excluded_pixels", maps.excluded_pixels);
         summary.set("library_matches", &self.matches);
-        // report::nncp::page(fit, &self.matches, &maps, &summary).save(&folder)?;
+        report::nncp::page(fit, &self.matches, &maps, &summary).save(&folder)?;
 
         let (rank, error, corcondia) = (fit.model.rank(), fit.relative_error, fit.core.corcondia);
         context
@@ -128,8 +128,7 @@ impl Decomposition {
         }
         let pixels = &self.input.pixels;
         context.progress.stage("Writing maps", Some(pixels.count() as u64));
-        let mut writer = AbundanceWriter::create(directory, &pixels.shape, &names)?;
-        let _ = regions;
+        let mut writer = AbundanceWriter::create(directory, &pixels.shape, &names)?.with_regions(regions);
         self.backend.invert(&model.signatures(), model.rule(), &mut |block| {
             writer.push(&block)?;
             context.progress.step(block.pixels.len() as u64)

@@ -1,12 +1,23 @@
-//! The section that shows an inversion, in every report that has one.
+//! The parts that every report of a decomposition or an inversion shares.
 
 use super::{Figure, Map, Page, Plot, Series};
-use crate::output::{Maps, Preview};
+use crate::output::{Maps, Preview, Table};
+use crate::references::Match;
+use crate::row;
 
 /// Up to this many samples are drawn as bars, and more as lines.
 const MAX_BARS: usize = 24;
 
 impl Page {
+    /// Adds a table of each component's best match in the user's library, if there is one.
+    pub fn library_matches(&mut self, matches: &[Match]) {
+        if !matches.is_empty() {
+            let mut table = Table::new(["component", "reference", "cosine"]);
+            matches.iter().for_each(|best| table.push(row![&best.component, &best.reference, best.similarity]));
+            self.table("Best matches in the library", &table);
+        }
+    }
+
     /// Adds a section with the composite, each component's map and the residual, or with the scores of samples.
     pub fn maps(&mut self, title: &str, maps: &Maps) {
         if maps.abundance.is_of_samples() {

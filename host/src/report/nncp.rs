@@ -1,1 +1,122 @@
 //! The report of `fluomix nncp`.
+
+use super::{Page, Plot, Series, axis_label, percent, rounded};
+use crate::array::{Axis, AxisKind};
+use crate::model::Model;
+use crate::nncp::{CoreConsistency, Evidence, Fit};
+use crate::output::{Cell, Maps, Summary, Table};
+use crate::references::Match;
+use crate::row;
+
+/// The most off-diagonal entries that a core plot shows, the largest first.
+const MAX_OFF_DIAGONAL: usize = 60;
+
+/// Puts the page together.
+pub fn page(fit: &Fit, matches: &[Match], maps: &Maps, summary: &Summary) -> Page {
+    let mut page = Page::new("NNCP decomposition", summary);
+    page.headline("Components", fit.model.rank());
+    page.headline("Relative error", percent(fit.relative_error));
+    page.headline("CORCONDIA", format!("{:.1}", fit.core.corcondia));
+    let size: Vec<String> = maps.abundance.shape.axes.iter().map(|axis| axis.len.to_string()).collect();
+    page.headline(if maps.abundance.is_of_samples() { "Samples" } else { "Pixels" }, size.join(" × "));
+    page.headline("Channels observed", format!("{} of {}", fit.model.channels.count(), fit.model.channels.cells()));
+    page.headline(if fit.converged { "Passes to converge" } else { "Passes, not converged" }, fit.full_passes);
+    fit.warnings.iter().for_each(|warning| page.warning(warning));
+
+    spectra(&mut page, &fit.model);
+    page.library_matches(matches);
+    page.maps(if maps.abundance.is_of_samples() { "Scores" } else { "Abundance maps" }, maps);
+    rank(&mut page, fit);
+    page
+}
+
+fn spectra(page: &mut Page, model: &Model) {
+    page.section("Spectra", "Each curve is scaled to a peak of one. The CSV files hold the curves as fitted.");
+    let mut modes: Vec<(usize, &Axis)> = model.channels.modes.iter().enumerate().collect();
+    modes.sort_by_key(|(_, axis)| axis.kind != Some(AxisKind::Emission));
+    let mut header = vec!["component".to_owned(), "weight".to_owned()];
+    let mut rows: Vec<Vec<Cell>> = model.components.iter().map(|each| row![&each.name, each.weight]).collect();
+    for (mode, axis) in modes {
+        let is_decay = axis.kind == Some(AxisKind::Time);
+        let title = match axis.kind {
+            Some(AxisKind::Time) => "Decays",
+            Some(AxisKind::Excitation) => "Excitation spectra",
+            _ => "Emission spectra",
+        };
+        let coordinates = axis.coordinates();
+        let mut plot = Plot::new(title, &axis_label(axis), "relative intensity");
+        for (component, row) in model.components.iter().zip(&mut rows) {
+            let values: Vec<f64> = component.factors[mode].iter().map(|value| value.unwrap_or(f64::NAN)).collect();
+            let height = values.iter().copied().fold(0.0, f64::max);
+            row.push(values.iter().position(|&value| value == height).map(|peak| coordinates[peak]).into());
+            plot = plot.with(Series::line(&component.name, &coordinates, values.iter().map(|value| value / height)));
+        }
+        header.push(format!("{} peak ({})", axis.name(), axis.unit().unwrap_or("index")));
+        page.figure(if is_decay { plot.log_y().y_range(1e-3, 1.2) } else { plot.including_y(0.0) });
+    }
+    page.table("", &Table { header, rows });
+}
+
+fn rank(page: &mut Page, fit: &Fit) {
+    page.section("Choice of rank", &fit.rank_reason);
+    if fit.evidence.len() > 1 {
+        let ranks: Vec<f64> = fit.evidence.iter().map(|entry| entry.rank as f64).collect();
+        let by_rank = |title: &str, label: &str, value: fn(&Evidence) -> f64| {
+            let chosen = fit.evidence.iter().map(|entry| if entry.chosen { value(entry) } else { f64::NAN });
+            let all = Series::line("", &ranks, fit.evidence.iter().map(value)).grey();
+            Plot::new(title, "rank", label).small().with(all).with(Series::points("chosen", &ranks, chosen).colour(4))
+        };
+        page.figures([
+            by_rank("Error", "relative error (%)", |entry| 100.0 * entry.relative_error)
+                .including_y(0.0)
+                .caption("It levels off once only noise is left."),
+            by_rank("Core consistency", "CORCONDIA", |entry| entry.core.corcondia)
+                .y_range(0.0, 105.0)
+                .caption("It collapses when the rank is too high. Negative values are drawn at 0."),
+            by_rank("Split-half agreement", "congruence", |entry| entry.split_half.unwrap_or(f64::NAN))
+                .y_range(0.0, 1.05)
+                .caption("Near 1 when two halves of the pixels give the same components."),
+        ]);
+    }
+    let mut table =
+        Table::new(["rank", "relative error", "gain over noise", "CORCONDIA", "split-half", "starts at best", ""]);
+    for entry in &fit.evidence {
+        let (starts, mark) =
+            (format!("{} of {}", entry.starts_at_best, entry.starts), if entry.chosen { "chosen" } else { "" });
+        table.push(row![
+            entry.rank,
+            entry.relative_error,
+            entry.gain,
+            entry.core.corcondia,
+            entry.split_half,
+            starts,
+            mark
+        ]);
+    }
+    page.table("Each rank tried, on a sample of the pixels", &table);
+
+    page.subheading("Core plots");
+    page.text("A trilinear model has a core of ones on the superdiagonal and zeros elsewhere. Too many components scatter it.");
+    let rank = fit.model.rank();
+    let neighbours = fit.evidence.iter().filter(|entry| entry.rank.abs_diff(rank) <= 1);
+    page.figures(neighbours.map(|entry| core_plot(entry.rank, if entry.chosen { &fit.core } else { &entry.core })));
+}
+
+fn core_plot(rank: usize, core: &CoreConsistency) -> Plot {
+    let off_diagonal = &core.off_diagonal[..core.off_diagonal.len().min(MAX_OFF_DIAGONAL)];
+    let (ones, all) = (core.diagonal.len() as f64, (core.diagonal.len() + off_diagonal.len()) as f64);
+    let from = |first: f64| (0..).map(move |index| first + f64::from(index));
+    let ideal = Series::line("ideal", [0.0, ones + 0.5, ones + 0.5, all + 1.0], [1.0, 1.0, 0.0, 0.0]).grey().dashed();
+    let plot = Plot::new(&format!("Rank {rank}: CORCONDIA {}", rounded(core.corcondia)), "core entry", "value")
+        .small()
+        .including_y(-0.05)
+        .with(ideal)
+        .with(Series::points("superdiagonal", from(1.0), &core.diagonal).colour(4))
+        .with(Series::points("other entries", from(ones + 1.0), off_diagonal).colour(0));
+    match core.determined {
+        ..0.999 => {
+            plot.caption(&format!("The data determine {} of the core. Only that is scored.", percent(core.determined)))
+        }
+        _ => plot,
+    }
+}
