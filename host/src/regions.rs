@@ -120,3 +120,39 @@ impl Regions {
         (header, rows.collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::array::Array;
+
+    fn regions(labels: Vec<f32>, shape: &Shape, bin: usize) -> Result<Regions> {
+        Regions::new(&Frame::new("labels", &Array::row_major(labels, shape.axes.clone()), &shape.axes)?, shape, bin)
+    }
+
+    #[test]
+    fn statistics_skip_excluded_pixels_and_do_not_depend_on_the_blocks() {
+        let mut regions = regions(vec![7.0, 7.0, 0.0, 7.0, 2.0, 7.0], &Shape::image(2, 3), 1).unwrap();
+        let nan = f32::NAN;
+        regions.add(&MapBlock { pixels: 0..2, abundance: &[1.0, 2.0, 6.0, 6.0], residual: &[0.5, 0.5] });
+        let abundance = [99.0, nan, nan, 3.0, 99.0, nan, nan, 6.0];
+        regions.add(&MapBlock { pixels: 2..6, abundance: &abundance, residual: &[9.0, nan, nan, 2.0] });
+        let (header, rows) = regions.table(&["a".into(), "b".into()]);
+        assert_eq!(header[3..5], ["mean a", "mean b"]);
+        assert_eq!(rows[1], [7.0, 3.0, 1.0, 2.0, 6.0, 1.0, 0.0, 0.25, 0.75, 1.0]);
+        assert!(rows[0][..3] == [2.0, 0.0, 1.0] && rows[0][3..].iter().all(|value| value.is_nan()));
+    }
+
+    #[test]
+    fn a_bin_belongs_to_the_label_of_most_of_its_pixels() {
+        let labels = vec![1.0, 2.0, 0.0, 0.0, 1.0, 2.0, 2.0, 3.0, 0.0, 1.0];
+        assert_eq!(regions(labels, &Shape::image(2, 5), 2).unwrap().regions, [1, BACKGROUND, 0]);
+    }
+
+    #[test]
+    fn labels_that_are_no_whole_numbers_are_refused() {
+        for bad in [0.5, -1.0, 2e7, f32::INFINITY, 0.0] {
+            assert!(regions(vec![0.0, bad], &Shape::image(1, 2), 1).is_err(), "{bad}");
+        }
+    }
+}

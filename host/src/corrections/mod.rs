@@ -16,6 +16,8 @@ mod saturation;
 mod scan;
 mod settings;
 mod shading;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
