@@ -180,8 +180,10 @@ fn name_axes(axes: &mut [Axis], data: &[(AxisKind, usize)]) -> Result<bool, &'st
     }
     let lens: Vec<_> = open.iter().map(|axis| axis.len).collect();
     let mut matches = subsequences(&free, &lens);
-    // Of several readings, those in which the image spans the rows and columns are the ones meant.
+    // An image spans both rows and columns or, failing that, neither.
     let spatial = |kinds: &Vec<AxisKind>| kinds.iter().filter(|kind| matches!(kind, AxisKind::Y | AxisKind::X)).count();
+    let whole = spatial(&free.iter().map(|axis| axis.0).collect());
+    matches.retain(|kinds| [0, whole].contains(&spatial(kinds)));
     let most = matches.iter().map(spatial).max();
     matches.retain(|kinds| Some(spatial(kinds)) == most);
     match (&matches[..], &mut open[..]) {

@@ -83,7 +83,13 @@ pub fn align(
 
 /// The mean of decays after each is shifted onto their mean time. Cells without a value are zero.
 fn sharp_mean(decays: &[f32], cells: usize, samples: usize) -> Option<Vec<f32>> {
-    let (mut reference, mut aligned) = (mean(decays, cells), decays.to_vec());
+    // Clipped peaks would dent the mean, so it is taken over the more complete half.
+    let gaps = |decay: &[f32]| decay.iter().filter(|value| !value.is_finite()).count();
+    let mut counts: Vec<_> = decays.chunks_exact(cells).map(gaps).collect();
+    counts.sort_unstable();
+    let most = *counts.get(counts.len() / 2)?;
+    let decays: Vec<_> = decays.chunks_exact(cells).filter(|decay| gaps(decay) <= most).flatten().copied().collect();
+    let (mut reference, mut aligned) = (mean(&decays, cells), decays.clone());
     for _ in 0..ROUNDS {
         let matcher = Matcher::new(&reference, &reference, samples)?;
         let shifts: Vec<_> = decays.par_chunks_exact(cells).map(|decay| matcher.shift(decay)).collect();

@@ -106,8 +106,11 @@ impl Band {
 /// An orthonormal basis for a constant, `decay` and its running sums, over the known samples.
 fn basis(decay: &[f32], is_known: impl Fn(usize) -> bool) -> Vec<Vec<f32>> {
     let running_sum = |values: &[f32]| {
-        let mut sum = 0.0;
-        values.iter().map(|value| (sum += value, sum - value / 2.0).1).collect::<Vec<_>>()
+        let trapezoid = |sum: &mut f32, value: &f32| {
+            *sum += value;
+            Some(*sum - value / 2.0)
+        };
+        values.iter().scan(0.0, trapezoid).collect::<Vec<_>>()
     };
     let once = running_sum(decay);
     let twice = running_sum(&once);

@@ -95,7 +95,6 @@ fn frames_without_axis_names_are_matched_by_shape_or_refused() {
     assert_eq!(read(&[4, 4, 4, 6]), Ok(frame(&data, &data)));
     assert!(read(&[4, 4, 6]).unwrap_err().contains("more than one way"));
     assert!(read(&[6, 4]).unwrap_err().contains("[6, 4]"));
-    // A transposed mask must not pass for one over bands and columns, nor a cropped one for a row.
     assert!(read(&[6]).is_err());
 }
 

@@ -157,6 +157,7 @@ fn correct_for_model(
     if let (Some(bands), Some(samples)) = (len(AxisKind::Emission), len(AxisKind::Time)) {
         experiment.array = request::split_bands(experiment.array, bands, samples)?;
     }
+    model.restricted_to(&Stored::new(&experiment.array)?.1)?;
     let saved = &model.corrections;
     if let Some(name) = experiment.sensitivity.beyond(&saved.sensitivity).first() {
         return Err(Error::input(format!(
