@@ -15,11 +15,9 @@ const STEP_TOLERANCE: f64 = 2e-3;
 
 impl Model {
     /// This model on the channels that both it and `data` observe.
-    ///
-    /// Data on other bands or with another time step are refused. Only what both sides know is
-    /// compared, and decays that lie one after another match the same decays split into bands.
+    /// Data on other bands or with another time step are refused.
     pub fn restricted_to(&self, data: &Channels) -> Result<Self> {
-        if !same_grid(&self.channels, data) {
+        if !self.channels.same_grid(data) {
             return Err(Error::input(format!(
                 "the model does not match the data\n  model: {}\n  data:  {data}\n\
                  use a model from the same instrument settings, or check --axes, --bands and --dt-ns",
@@ -65,18 +63,22 @@ fn time_step(channels: &Channels) -> Option<f64> {
     channels.mode(AxisKind::Time)?.step
 }
 
-fn same_grid(a: &Channels, b: &Channels) -> bool {
-    let unsplit = |channels: &Channels| channels.modes.len() == 1 && channels.mode(AxisKind::Time).is_some();
-    let timed = |channels: &Channels| channels.mode(AxisKind::Time).is_some();
-    let lengths_agree = if unsplit(a) && timed(b) || unsplit(b) && timed(a) {
-        a.cells() == b.cells()
-    } else {
-        let long = |channels: &Channels| -> Vec<_> {
-            channels.modes.iter().filter(|mode| mode.len > 1).map(|mode| (mode.kind, mode.len)).collect()
+impl Channels {
+    /// Whether a cell means the same in both, as far as both know their wavelengths and time step.
+    /// Decays that lie one after another match the same decays split into bands.
+    pub fn same_grid(&self, other: &Self) -> bool {
+        let both = [self, other];
+        let timed = both.iter().all(|channels| channels.mode(AxisKind::Time).is_some());
+        let lengths_agree = if timed && both.iter().any(|channels| channels.modes.len() == 1) {
+            self.cells() == other.cells()
+        } else {
+            let [a, b] = both
+                .map(|channels| channels.modes.iter().filter(|mode| mode.len > 1).map(|mode| (mode.kind, mode.len)));
+            a.eq(b)
         };
-        long(a) == long(b)
-    };
-    lengths_agree && a.modes.iter().all(|x| b.modes.iter().all(|y| x.kind != y.kind || same_calibration(x, y)))
+        lengths_agree
+            && self.modes.iter().all(|a| other.modes.iter().all(|b| a.kind != b.kind || same_calibration(a, b)))
+    }
 }
 
 fn same_calibration(a: &Axis, b: &Axis) -> bool {
