@@ -1,0 +1,156 @@
+//! The lit pixels of all inputs, as points in the subspace with unit sum.
+
+use nalgebra::{DMatrix, DVector};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::pool::{Pool, Reservoir};
+use super::simplex::flat;
+use super::subspace::{Moments, Projection, Subspace, dot, scale_rows};
+use crate::progress::Progress;
+use crate::{Error, Result};
+
+/// More points than this hardly move the simplex.
+const MAX_POINTS: usize = 40_000;
+/// A pixel is lit if its sum is this many times the noise of its sum.
+const LIT: f64 = 5.0;
+
+/// Pixels scaled to unit sum, in random order.
+#[derive(Clone)]
+pub struct Points {
+    /// Points by coordinates.
+    pub coordinates: DMatrix<f64>,
+    /// The standard deviation of each point, which is the same in every direction.
+    pub noise: DVector<f64>,
+}
+
+impl Points {
+    pub fn len(&self) -> usize {
+        self.noise.len()
+    }
+
+    /// The first `count` points, or all there are.
+    pub fn head(&self, count: usize) -> Self {
+        let count = count.min(self.len());
+        Self { coordinates: self.coordinates.rows(0, count).into(), noise: self.noise.rows(0, count).into() }
+    }
+
+    /// The median noise.
+    pub fn typical_noise(&self) -> f64 {
+        *self.noise.as_slice().to_vec().select_nth_unstable_by(self.len() / 2, f64::total_cmp).1
+    }
+}
+
+/// What one pass over all pixels leaves of them.
+pub struct Cloud {
+    pub points: Points,
+    /// Turns coordinates into a signature: channels by coordinates.
+    pub patterns: DMatrix<f64>,
+    /// The covariance of a row of `patterns`, in units of its channel's noise variance.
+    pattern_covariance: DMatrix<f64>,
+    channel_noise: DVector<f64>,
+    /// The number of lit pixels, of which `points` may be a sample.
+    pub lit: u64,
+    /// The number of pixels with any value.
+    pub counted: u64,
+    /// The number of missing values in each input.
+    pub missing: Vec<u64>,
+    /// The sum of the squares of all values.
+    pub squares: f64,
+}
+
+/// A lit pixel.
+struct Lit {
+    projection: Projection,
+    sum: f64,
+    variance: f64,
+}
+
+/// What a block adds to the cloud.
+struct Part {
+    lit: Vec<Lit>,
+    moments: Moments,
+    counted: u64,
+    missing: u64,
+    squares: f64,
+}
+
+impl Part {
+    fn of(rows: &mut [f32], subspace: &Subspace) -> Self {
+        let (projector, sum_variance) = (&subspace.projector, subspace.summing.norm_squared());
+        let channels = projector.noise.len();
+        let (mut lit, mut places, mut counted, mut missing, mut squares) = (Vec::new(), Vec::new(), 0, 0, 0.0);
+        for (place, row) in rows.chunks_exact_mut(channels).enumerate() {
+            let square = dot(row, row);
+            let finite = row.iter().filter(|value| value.is_finite());
+            squares += if square.is_normal() {
+                square.into()
+            } else {
+                finite.map(|&value| f64::from(value).powi(2)).sum::<f64>()
+            };
+            let projection = projector.project(row);
+            (counted, missing) =
+                (counted + u64::from(projection.missing < channels), missing + projection.missing as u64);
+            let sum = projection.sum(&subspace.summing);
+            let variance = subspace.level.variance(sum, projection.residual.into()) * f64::from(projection.inflation);
+            if sum > LIT * (variance * sum_variance).sqrt() {
+                lit.push(Lit { projection, sum, variance });
+                places.push(place * channels);
+            }
+        }
+        let weighted = places
+            .iter()
+            .zip(&lit)
+            .map(|(&at, lit)| (&rows[at..at + channels], &lit.projection, lit.variance.recip() as f32));
+        Self { moments: Moments::of(projector, weighted), lit, counted, missing, squares }
+    }
+}
+
+impl Cloud {
+    /// Projects every pixel. Regressing the lit ones on their coordinates gives the patterns, which
+    /// so gain from all pixels, and not only from the sample that gave the subspace.
+    pub fn gather(pool: &Pool, subspace: &Subspace, seed: u64, progress: &dyn Progress) -> Result<Self> {
+        let (rank, channel_noise) = (subspace.projector.len(), subspace.projector.noise.clone());
+        let (mut kept, mut moments) = (Reservoir::new(MAX_POINTS), Moments::zero(&subspace.projector));
+        let (mut lit, mut counted, mut missing, mut squares) = (0, 0, vec![0; pool.inputs.len()], 0.0);
+        let mut random = Pcg64Mcg::seed_from_u64(!seed);
+        pool.scan(
+            "Projecting",
+            progress,
+            |rows| Part::of(rows, subspace),
+            |block, part| {
+                (lit, counted, squares) = (lit + part.lit.len() as u64, counted + part.counted, squares + part.squares);
+                missing[block.input] += part.missing;
+                moments.add(&part.moments);
+                part.lit.into_iter().for_each(|pixel| kept.offer(random.random(), pixel));
+            },
+        )?;
+        let kept = kept.finish();
+        if kept.len() < rank {
+            return Err(Error::input(format!(
+                "{lit} pixels are brighter than the noise, which is too few for rank {rank}; \
+                 lower --rank, or average neighbouring pixels with --bin"
+            )));
+        }
+
+        // Along a known signature that the data lack, the pattern falls back on the basis.
+        let prior = DMatrix::identity(rank, rank) * 1e-3;
+        let pattern_covariance = (moments.gram + &prior).cholesky().ok_or_else(|| flat(rank))?.inverse();
+        let patterns = (moments.cross + &subspace.projector.basis * prior) * &pattern_covariance;
+        let points = Points {
+            coordinates: DMatrix::from_fn(kept.len(), rank, |n, k| {
+                f64::from(kept[n].projection.coordinates[k]) / kept[n].sum
+            }),
+            noise: DVector::from_fn(kept.len(), |n, _| (kept[n].variance * subspace.misfit).sqrt() / kept[n].sum),
+        };
+        let patterns = scale_rows(&patterns, &channel_noise);
+        Ok(Self { points, patterns, pattern_covariance, channel_noise, lit, counted, missing, squares })
+    }
+
+    /// The part of a vertex's signature that lies below zero by more than its uncertainty.
+    pub fn negative_part(&self, vertex: &DVector<f64>) -> f64 {
+        let slack = 2.0 * vertex.dot(&(&self.pattern_covariance * vertex)).sqrt();
+        (&self.patterns * vertex)
+            .zip_fold(&self.channel_noise, 0.0, |sum, value, noise| sum + (-value - slack * noise).max(0.0))
+    }
+}

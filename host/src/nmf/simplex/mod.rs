@@ -1,0 +1,115 @@
+//! Simplices around a cloud of points, and the searches for them.
+
+mod edge;
+mod sisal;
+mod vca;
+
+use nalgebra::DMatrix;
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
+
+use super::cloud::{Cloud, Points};
+use crate::progress::Progress;
+use crate::{Error, Result};
+use sisal::Hinge;
+
+/// Starts of the search. Each is also tried turned inside out.
+const STARTS: usize = 4;
+/// The points that starts are compared on.
+const TRIAL_POINTS: usize = 4000;
+/// Scores this close, which is a ratio of volumes, do not decide between two simplices.
+const TIE: f64 = 0.03;
+
+/// A simplex in the plane of unit sums. Vertices that are held come first.
+#[derive(Clone)]
+pub struct Simplex {
+    /// Row `k` gives a point's fraction of vertex `k`, which is zero on the opposite face.
+    pub faces: DMatrix<f64>,
+    pub converged: bool,
+    /// Whether a quite different simplex fits as well.
+    pub rivalled: bool,
+}
+
+/// The refusal of data that lie in fewer dimensions than the rank.
+pub fn flat(rank: usize) -> Error {
+    Error::input(format!("the pixels do not hold {rank} independent signatures; lower --rank"))
+}
+
+impl Simplex {
+    fn with_vertices(vertices: DMatrix<f64>) -> Option<Self> {
+        let faces = vertices.try_inverse().filter(|faces| faces.iter().all(|value| value.is_finite()))?;
+        Some(Self { faces, converged: true, rivalled: false })
+    }
+
+    /// The vertices, a column each; NaN if the simplex is flat.
+    pub fn vertices(&self) -> DMatrix<f64> {
+        self.faces.clone().try_inverse().unwrap_or_else(|| &self.faces * f64::NAN)
+    }
+
+    /// Points by vertices.
+    pub fn fractions(&self, points: &Points) -> DMatrix<f64> {
+        &points.coordinates * self.faces.transpose()
+    }
+
+    /// The simplex with its free vertices mirrored in its centre.
+    fn reflected(&self, held: usize) -> Option<Self> {
+        let vertices = self.vertices();
+        let centre = vertices.column_mean();
+        Self::with_vertices(
+            vertices.map_with_location(|row, k, value| if k < held { value } else { 2.0 * centre[row] - value }),
+        )
+    }
+
+    /// Whether some vertex of `other` is far from all of ours.
+    fn differs_from(&self, other: &Self) -> bool {
+        (&self.faces * other.vertices()).column_iter().any(|fractions| fractions.lp_norm(1) - fractions.max() > 0.4)
+    }
+}
+
+/// The simplex of the most extreme points, beside the `held` vertices.
+pub fn purest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64) -> Result<Simplex> {
+    let vertices = vca::denoised(&cloud.points, held, &mut Pcg64Mcg::seed_from_u64(seed));
+    Simplex::with_vertices(vertices).ok_or_else(|| flat(held.nrows()))
+}
+
+/// The smallest simplex around the points that has the `held` vertices.
+pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Progress) -> Result<Simplex> {
+    let (rank, fixed) = held.shape();
+    if rank == 1 || rank == fixed {
+        return purest(cloud, held, seed);
+    }
+    progress.stage("Fitting the simplex", None);
+    let mut random = Pcg64Mcg::seed_from_u64(seed);
+    let starts: Vec<_> =
+        (0..STARTS).filter_map(|_| Simplex::with_vertices(vca::draw(&cloud.points, held, &mut random))).collect();
+    let trial_points = cloud.points.head(TRIAL_POINTS);
+    let hinge = Hinge::new(&trial_points, fixed);
+    let judge = |(cost, simplex): (f64, Simplex)| {
+        (cost + implausibility(cloud, &edge::settle(&trial_points, &simplex, fixed), fixed), simplex)
+    };
+    // Without pure pixels the cloud is a simplex with its corners cut off, and the cuts are the
+    // faces of a second, inverted one. So each result is a start again, once reflected.
+    let search = |start: Simplex| {
+        let found = hinge.minimise(hinge.approach(start));
+        let inverted = found.1.reflected(fixed).map(|start| hinge.minimise(start));
+        [Some(found), inverted].into_iter().flatten().map(judge).collect::<Vec<_>>()
+    };
+    let mut trials: Vec<(f64, Simplex)> = starts.into_par_iter().flat_map(search).collect();
+    trials.retain(|(score, _)| score.is_finite());
+    trials.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (score, best) = trials.first().ok_or_else(|| flat(rank))?;
+    let rivalled = trials.iter().any(|(other_score, other)| other_score - score < TIE && best.differs_from(other));
+    progress.step(1)?;
+
+    let (_, best) = Hinge::new(&cloud.points, fixed).minimise(best.clone());
+    Ok(Simplex { rivalled, ..edge::settle(&cloud.points, &best, fixed) })
+}
+
+/// What negative signatures add to the logarithm of a simplex's volume. When no fraction exceeds
+/// 2/3, the inverted triangle is the smaller one, and only this tells the two apart.
+fn implausibility(cloud: &Cloud, simplex: &Simplex, held: usize) -> f64 {
+    let negative: f64 =
+        simplex.vertices().column_iter().skip(held).map(|vertex| cloud.negative_part(&vertex.into())).sum();
+    0.25 * (negative / 1e-4).ln_1p()
+}

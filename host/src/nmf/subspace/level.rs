@@ -1,0 +1,55 @@
+//! How noise grows with brightness.
+
+use fluomix_core::nnls;
+
+/// A pixel's noise variance, as a polynomial in its sum: read noise, photon noise and the
+/// variability of the signatures.
+pub struct Level {
+    coefficients: [f64; 3],
+    least: f64,
+    /// A residual this many times its expectation is no longer chance.
+    tolerance: f64,
+    /// The number of directions that a residual spans.
+    freedom: f64,
+}
+
+impl Level {
+    /// Fits pairs of a pixel's sum and its squared residual in `freedom` directions.
+    pub fn fit(pixels: &[(f64, f64)], freedom: usize) -> Self {
+        let tolerance = (1.0 + 3.0 * (2.0 / freedom as f64).sqrt()).powi(2);
+        let mut level = Self { coefficients: [1.0, 0.0, 0.0], least: 0.02, tolerance, freedom: freedom.max(1) as f64 };
+        for round in 0..if freedom == 0 { 0 } else { 4 } {
+            let (mut gram, mut projection) = ([[0.0; 3]; 3], [0.0; 3]);
+            for &(sum, residual) in pixels {
+                let (terms, expected) = (terms(sum), level.expected(sum));
+                let variance = (residual / level.freedom).min(if round == 0 { f64::MAX } else { tolerance * expected });
+                for (row, term) in terms.map(|term| term / (expected * expected)).into_iter().enumerate() {
+                    projection[row] += term * variance;
+                    gram[row] = std::array::from_fn(|column| gram[row][column] + term * terms[column]);
+                }
+            }
+            level.coefficients = nnls::solve(&gram, &projection);
+        }
+        level
+    }
+
+    /// The variance of an ordinary pixel with this sum.
+    pub fn expected(&self, sum: f64) -> f64 {
+        terms(sum)
+            .iter()
+            .zip(self.coefficients)
+            .map(|(term, coefficient)| term * coefficient)
+            .sum::<f64>()
+            .max(self.least)
+    }
+
+    /// The variance of a pixel: the expected one, unless its own residual shows that it is worse.
+    pub fn variance(&self, sum: f64, residual: f64) -> f64 {
+        let (expected, own) = (self.expected(sum), residual / self.freedom);
+        if own > self.tolerance * expected { own } else { expected }
+    }
+}
+
+fn terms(sum: f64) -> [f64; 3] {
+    [1.0, sum.abs(), sum * sum]
+}

@@ -1,0 +1,126 @@
+//! The few directions in which pixels differ by more than noise.
+
+mod evidence;
+mod level;
+mod projector;
+mod spectrum;
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+pub use evidence::Evidence;
+pub use projector::{Moments, Projection, Projector, dot};
+pub use spectrum::{eigen, scale_rows};
+
+use super::pool::Sample;
+use super::simplex::flat;
+use crate::progress::Progress;
+use crate::rank::{MAX_RANK, Rank};
+use crate::{Error, Result};
+use level::Level;
+use spectrum::Spectrum;
+
+/// Fewer pixels do not tell noise from signal.
+const LEAST_PIXELS_FOR_AUTO: usize = 32;
+
+/// The signal's subspace, and the noise within it.
+pub struct Subspace {
+    pub projector: Projector,
+    /// Gives a pixel's signed sum from its coordinates.
+    pub summing: DVector<f64>,
+    pub level: Level,
+    /// The factor by which structure that the rank leaves out exceeds the noise. As much of it is
+    /// taken to lie within the subspace, where it blurs the simplex like noise.
+    pub misfit: f64,
+    /// Each channel's standard deviation, if the data have room to show it.
+    pub channel_noise: Option<Vec<f64>>,
+}
+
+impl Subspace {
+    /// The subspace that holds the `known` signatures and most of the rest of the signal.
+    pub fn find(
+        mut sample: Sample,
+        rank: Rank,
+        known: &DMatrix<f64>,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<(Self, Evidence)> {
+        let (least_rank, least_pixels) = match rank {
+            Rank::Fixed(rank) => (rank, rank),
+            Rank::Auto => (known.ncols(), LEAST_PIXELS_FOR_AUTO),
+        };
+        if sample.len() < least_pixels {
+            let remedy =
+                if rank == Rank::Auto { "to choose a rank; give --rank" } else { "for this rank; lower --rank" };
+            return Err(Error::input(format!("{} pixels hold a signal, which is too few {remedy}", sample.len())));
+        }
+        // Filling in gaps needs the subspace, so whole pixels find it alone where there are enough.
+        let whole: Vec<bool> = sample.rows().map(|row| dot(row, row).is_finite()).collect();
+        if (least_pixels.max(sample.len() / 2)..sample.len()).contains(&whole.iter().filter(|&&whole| whole).count()) {
+            sample.retain(&whole);
+        }
+
+        let Spectrum { projector, evidence, variance } = spectrum::measure(&mut sample, least_rank, seed, progress)?;
+        let rank = if rank == Rank::Auto { evidence.significant.clamp(least_rank, MAX_RANK) } else { least_rank };
+        if rank == 0 {
+            return Err(Error::input("no signal rises above the noise; average neighbouring pixels with --bin"));
+        }
+        let learned = rank - known.ncols();
+        if rank > projector.len() || evidence.eigenvalues[..learned].iter().any(|&value| value < 0.02) {
+            return Err(flat(rank));
+        }
+        let projector = narrow(&projector, &evidence.eigenvalues, known, learned)?;
+        let summing = projector.basis.tr_mul(&projector.noise);
+
+        let project = |row: &mut [f32]| projector.project(row);
+        let projections: Vec<_> = sample.values.par_chunks_mut(sample.channels).map(project).collect();
+        let freedom = sample.channels - rank;
+        let pixels: Vec<_> = projections.iter().map(|pixel| (pixel.sum(&summing), f64::from(pixel.residual))).collect();
+        let level = Level::fit(&pixels, freedom);
+        let ordinary = pixels.iter().map(|&(sum, _)| level.expected(sum)).sum::<f64>() / pixels.len() as f64;
+        let misfit =
+            evidence.eigenvalues.get(rank).map_or(1.0, |next| (next / (ordinary * evidence.noise_edge)).max(1.0));
+        let channel_noise = (freedom > 0 && pixels.len() >= LEAST_PIXELS_FOR_AUTO)
+            .then(|| variance.iter().map(|value| value.max(1e-6 * variance.mean()).sqrt()).collect());
+        Ok((Self { projector, summing, level, misfit, channel_noise }, evidence))
+    }
+
+    /// The coordinates of signatures, a column each.
+    pub fn coordinates(&self, signatures: &DMatrix<f64>) -> DMatrix<f64> {
+        self.projector.basis.tr_mul(&scale_rows(signatures, &self.projector.noise.map(f64::recip)))
+    }
+}
+
+impl Projection {
+    /// The pixel's signed sum, without the noise that lies outside the subspace.
+    pub fn sum(&self, summing: &DVector<f64>) -> f64 {
+        summing.iter().zip(self.coordinates).map(|(weight, value)| weight * f64::from(value)).sum()
+    }
+}
+
+/// A basis of the known signatures, and of the `learned` strongest directions beside them.
+fn narrow(wide: &Projector, eigenvalues: &[f64], known: &DMatrix<f64>, learned: usize) -> Result<Projector> {
+    let mut basis = DMatrix::zeros(wide.basis.nrows(), known.ncols() + learned);
+    let loadings = wide.basis.map_with_location(|_, k, value| value * eigenvalues[k].sqrt());
+    let mut rest = loadings.clone();
+    for (k, signature) in scale_rows(known, &wide.noise.map(f64::recip)).column_iter().enumerate() {
+        let own = signature - &basis * basis.tr_mul(&signature);
+        if own.norm() < 1e-4 * signature.norm() {
+            return Err(Error::input(
+                "in the data's channels, one known spectrum is a mixture of the others; leave it out",
+            ));
+        }
+        let own = own.normalize();
+        rest -= &own * own.tr_mul(&rest);
+        basis.set_column(k, &own);
+    }
+    let (strengths, directions) = eigen(rest.tr_mul(&rest));
+    for k in 0..learned {
+        if !strengths[k].is_normal() {
+            return Err(flat(basis.ncols()));
+        }
+        basis.set_column(known.ncols() + k, &(&rest * directions.column(k)).normalize());
+    }
+    let powers: Vec<_> = loadings.tr_mul(&basis).column_iter().map(|column| column.norm_squared()).collect();
+    Ok(Projector::new(basis, wide.noise.clone(), &powers))
+}
