@@ -90,9 +90,21 @@ def test_mat_v5_arrays_are_found_in_structs_and_cells(tmp_path, compress):
     cells = np.empty(2, object)
     cells[:] = ["text", cube + 1]
     donors = np.array([(tiny,), (cube + 2,)], [("scan", object)])
-    content = {"note": "text", "z": np.ones(3, complex), "empty": np.zeros((0, 0)), "inner": {"cube": cube}, "tiny": tiny}
+    content = {
+        "note": "text",
+        "z": np.ones(3, complex),
+        "empty": np.zeros((0, 0)),
+        "inner": {"cube": cube},
+        "tiny": tiny,
+    }
     scipy.io.savemat(path, {"study": content, "cells": cells, "donors": donors}, do_compression=compress)
-    expected = {"study.inner.cube": cube, "study.tiny": tiny, "cells{2}": cube + 1, "donors(1).scan": tiny, "donors(2).scan": cube + 2}
+    expected = {
+        "study.inner.cube": cube,
+        "study.tiny": tiny,
+        "cells{2}": cube + 1,
+        "donors(1).scan": tiny,
+        "donors(2).scan": cube + 2,
+    }
     assert [array["name"] for array in info(path)["arrays"]] == list(expected)
     for name, array in expected.items():
         assert_reads(path, array, "--var", name)
@@ -104,13 +116,16 @@ def test_mat_v5_reads_big_endian(tmp_path):
 
     image, path = counts(2, 3, dtype=">f8"), tmp_path / "old.mat"
     matrix = element(6, struct.pack(">II", 6, 0)) + element(5, struct.pack(">II", 2, 3)) + element(1, b"image")
-    path.write_bytes(b"MATLAB 5.0 MAT-file".ljust(124) + b"\1\0MI" + element(14, matrix + element(9, image.tobytes("F"))))
+    path.write_bytes(
+        b"MATLAB 5.0 MAT-file".ljust(124) + b"\1\0MI" + element(14, matrix + element(9, image.tobytes("F")))
+    )
     assert_reads(path, scipy.io.loadmat(path)["image"])
 
 
-@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("libver", ["earliest", ("v110", "v110")])
 @pytest.mark.parametrize(
-    "storage", [{}, {"chunks": (2, 3, 4)}, {"compression": "gzip", "shuffle": True, "fletcher32": True}, {"compression": "lzf"}]
+    "storage",
+    [{}, {"chunks": (2, 3, 4)}, {"compression": "gzip", "shuffle": True, "fletcher32": True}, {"compression": "lzf"}],
 )
 def test_hdf5_reads_any_storage_and_its_dimension_labels(tmp_path, libver, storage):
     cube, path = counts(5, 7, 9, dtype=">i2"), tmp_path / "scan.h5"

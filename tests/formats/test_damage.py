@@ -146,7 +146,9 @@ def test_a_zip_that_expands_without_end_is_refused(tmp_path, claimed):
     write_sdt(tmp_path / "bomb.sdt", [CUBE], "block", stored=endless_zip(b"", "block", size))
     matrix = struct.pack("<14I", 14, size + 48, 6, 8, 9, 0, 5, 8, size, 1, 0x10001, ord("x"), 2, size)
     packed = b"\x78\x9c" + endless_deflate(matrix)
-    (tmp_path / "bomb.mat").write_bytes(b"MATLAB 5.0".ljust(124) + b"\0\1IM" + struct.pack("<II", 15, len(packed)) + packed)
+    (tmp_path / "bomb.mat").write_bytes(
+        b"MATLAB 5.0".ljust(124) + b"\0\1IM" + struct.pack("<II", 15, len(packed)) + packed
+    )
     for path in tmp_path.iterdir():
         assert "expand" in quick_refusal(path)
 

@@ -68,7 +68,11 @@ def test_ome_tiff_gives_axes_and_wavelengths_in_any_page_order(tmp_path):
     tifffile.imwrite(path, cube, photometric="minisblack", metadata=metadata)
     assert_reads(path, cube.transpose(1, 0, 2, 3))
     described = info(path)
-    assert (described["axes"], described["emission_nm"], described["x_um"]) == (["z", "emission", "y", "x"], [510, 530, 570], 0.25)
+    assert (described["axes"], described["emission_nm"], described["x_um"]) == (
+        ["z", "emission", "y", "x"],
+        [510, 530, 570],
+        0.25,
+    )
 
 
 def test_ome_channels_that_repeat_their_bands_for_each_laser_are_a_grid(tmp_path):
@@ -120,6 +124,14 @@ def test_lif_scenes_are_picked_by_number_or_name(tmp_path):
     assert described["x_um"] == pytest.approx(0.5)
 
 
+def test_a_lif_scan_of_the_laser_is_an_excitation_axis(tmp_path):
+    path = write_lif(tmp_path / "lasers.lif", {"scan": counts(2, 3, 6, 7)}, scan_id=9)
+    with liffile.LifFile(path) as lif:
+        assert lif.images[0].dims[1] == "Λ"
+        assert_reads(path, lif.images[0].asarray().swapaxes(0, 1))
+    assert info(path)["excitation_nm"] == [500, 510, 520]
+
+
 def test_nd2_gives_channels_and_its_bit_depth(tmp_path):
     stack = counts(6, 8, 2)
     stack[0, 0, 0] = 4095
@@ -149,6 +161,21 @@ def test_numbers_in_file_names_give_a_grid(tmp_path):
     assert_reads(tmp_path, cube)
     described = info(tmp_path)
     assert (described["excitation_nm"], described["emission_nm"]) == ([405, 488], [500, 510, 520])
+
+
+def test_the_files_of_one_ome_image_are_read_once(tmp_path):
+    stack = counts(3, 6, 7)
+    planes = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in range(3)
+    )
+    pixels = 'DimensionOrder="XYCZT" Type="uint16" SizeX="7" SizeY="6" SizeC="3" SizeZ="1" SizeT="1"'
+    for c, image in enumerate(stack):
+        xml = f'<OME UUID="urn:uuid:{c}"><Image ID="Image:0"><Pixels {pixels}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"c{c}.ome.tif", image, description=xml, metadata=None)
+    assert_reads(tmp_path, stack)
+    assert_reads(tmp_path / "c1.ome.tif", stack)
+    assert "only some" in refusal("info", tmp_path / "c[01].ome.tif")
 
 
 def test_a_series_of_unlike_files_is_refused_by_name(tmp_path):

@@ -102,7 +102,8 @@ def test_hdf5_matches_h5py(data):
 
 @pytest.mark.parametrize(
     ("file", "name"),
-    [("v73_testfile14.mat", "data")] + [("v73_testfile1.mat", f"data/arr_{kind}") for kind in ("bool", "char", "double", "float")],
+    [("v73_testfile14.mat", "data")]
+    + [("v73_testfile1.mat", f"data/arr_{kind}") for kind in ("bool", "char", "double", "float")],
 )
 def test_mat_v73_has_matlab_axis_order(data, file, name):
     path = data / "formats" / "mat" / file

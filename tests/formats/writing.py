@@ -31,7 +31,12 @@ def write_sdt(path, blocks, member=None, modules=None, revision=14, stored=None,
     text = b"*IDENTIFICATION\r\n  ID        : SPC Setup & Data File\r\n*END\r\n\r\n"
     descriptions = b""
     for index, block in enumerate(blocks):
-        fields = {"adc_re": block.shape[-1], "tac_r": 50e-9, "tac_g": 4, "mod_ser_no": modules[index] if modules else "A"}
+        fields = {
+            "adc_re": block.shape[-1],
+            "tac_r": 50e-9,
+            "tac_g": 4,
+            "mod_ser_no": modules[index] if modules else "A",
+        }
         if block.ndim > 2:
             detectors = block.shape[0] if block.ndim == 4 else 1
             fields |= {"scan_y": block.shape[-3], "scan_x": block.shape[-2], "scan_rx": detectors, "scan_ry": 1}
@@ -77,7 +82,10 @@ def scan_events(frames, bidirectional=False, frame_marker=True):
             for pixel in line[::-1] if bidirectional and row % 2 else line:
                 photons = np.repeat(np.argwhere(pixel), pixel[pixel > 0], axis=0)
                 offsets = np.sort(rng.integers(0, PIXEL_PULSES, len(photons)))
-                events += [(pulse + int(at), int(channel), int(delay)) for at, (channel, delay) in zip(offsets, photons, strict=True)]
+                events += [
+                    (pulse + int(at), int(channel), int(delay))
+                    for at, (channel, delay) in zip(offsets, photons, strict=True)
+                ]
                 pulse += PIXEL_PULSES
             # A photon during the fly-back belongs to no pixel.
             events += [(pulse, None, LINE_STOP), (pulse + 5, 0, 0)]
@@ -155,8 +163,11 @@ def write_lsm(path, stack, bands_nm, data_type=1):
     return path
 
 
-def write_lif(path, images):
-    """Writes each (z, wavelength, y, x) of uint16 under its name, as a scan from 500 nm in 10 nm steps."""
+def write_lif(path, images, scan_id=5):
+    """Writes each (z, wavelength, y, x) of uint16 under its name, as a scan from 500 nm in 10 nm steps.
+
+    `scan_id` is 5 for a scan of the emission and 9 for one of the excitation.
+    """
 
     def block(body):
         return struct.pack("<II", 0x70, len(body)) + body
@@ -166,7 +177,14 @@ def write_lif(path, images):
 
     elements, memory = "", b""
     for index, (name, image) in enumerate(images.items()):
-        axes = zip([3, 5, 2, 1], image.shape, image.strides, [0, 500e-9, 0, 0], [2e-6, 10e-9, 0.5e-6, 0.5e-6], strict=True)
+        axes = zip(
+            [3, scan_id, 2, 1],
+            image.shape,
+            image.strides,
+            [0, 500e-9, 0, 0],
+            [2e-6, 10e-9, 0.5e-6, 0.5e-6],
+            strict=True,
+        )
         dimensions = "".join(
             f'<DimensionDescription DimID="{kind}" NumberOfElements="{size}" Origin="{origin}" '
             f'Length="{step * (size - 1)}" Unit="m" BytesInc="{stride}" BitInc="0"/>'
@@ -192,7 +210,10 @@ def write_nd2(path, stack):
         return struct.pack("<BB", kind, len(name) + 1) + (name + "\0").encode("utf-16-le")
 
     def level(name, fields):
-        body = b"".join(entry(3, key) + struct.pack("<I", value) for key, value in fields.items())
+        body = b"".join(
+            level(key, value) if isinstance(value, dict) else entry(3, key) + struct.pack("<I", value)
+            for key, value in fields.items()
+        )
         head = entry(11, name)
         return head + struct.pack("<IQ", len(fields), len(head) + 12 + len(body)) + body + bytes(8 * len(fields))
 
@@ -203,11 +224,16 @@ def write_nd2(path, stack):
     attributes = {"uiWidth": width, "uiWidthBytes": stack[0].nbytes, "uiHeight": height, "uiComp": channels}
     attributes |= {"uiBpcInMemory": 16, "uiBpcSignificant": 12, "uiSequenceCount": 1, "eCompression": 2}
     attributes |= {"uiTileWidth": width, "uiTileHeight": height, "ePixelType": 1, "uiVirtualComponents": channels}
-    chunks = {b"ImageAttributesLV!": level("SLxImageAttributes", attributes), b"ImageDataSeq|0!": bytes(8) + stack.tobytes()}
+    chunks = {
+        b"ImageAttributesLV!": level("SLxImageAttributes", attributes),
+        b"ImageDataSeq|0!": bytes(8) + stack.tobytes(),
+    }
+    planes = {"uiCount": channels, "sPlaneNew": {f"a{index}": {"uiCompCount": 1} for index in range(channels)}}
+    chunks[b"ImageMetadataSeqLV|0!"] = level("SLxPictureMetadata", {"sPicturePlanes": planes})
     data, index = chunk(b"ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver3.0".ljust(64, b"\0")), b""
     for name, body in chunks.items():
         index += name + struct.pack("<QQ", len(data), len(body))
-        data += chunk(name, body)
+        data += chunk(name.ljust(4072, b"\0"), body)
     index += b"ND2 CHUNK MAP SIGNATURE 0000001!" + struct.pack("<Q", len(data))
     path.write_bytes(data + chunk(b"ND2 FILEMAP SIGNATURE NAME 0001!", index))
     return path

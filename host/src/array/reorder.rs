@@ -25,11 +25,28 @@ impl Array {
 
     /// Gives `visit` the bytes of all values in row-major order, in pieces of bounded size.
     pub fn row_major_pieces(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut visit = |piece: &[u8]| visit(piece).inspect(|()| self.values.evict());
+        let evicts = self.pieces_are_local();
+        let mut visit = |piece: &[u8]| {
+            visit(piece)?;
+            if evicts {
+                self.values.evict();
+            }
+            Ok(())
+        };
         if self.is_row_major() {
             return self.values.bytes().chunks(PIECE_BYTES).try_for_each(visit);
         }
-        with_dtype!(self.values.dtype(), T => self.gather::<T>(&mut visit))
+        with_dtype!(self.values.dtype(), T => self.gather::<T>(&mut visit))?;
+        self.values.evict();
+        Ok(())
+    }
+
+    /// Whether a piece uses up the pages that it touches. Otherwise, as in a large column-major
+    /// array, each piece needs them all, and evicting would map the file again and again.
+    fn pieces_are_local(&self) -> bool {
+        const PAGE_BYTES: usize = 4096;
+        let fastest = (0..self.axes.len()).find(|&axis| self.strides[axis] == 1 && self.axes[axis].len > 1);
+        fastest.is_none_or(|axis| volume(&self.axes[axis + 1..]) <= PIECE_BYTES / PAGE_BYTES)
     }
 
     /// The array with its values in row-major order, copied only if they are not.

@@ -1,6 +1,7 @@
 //! The arrays in one file, and the choice among them.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -31,7 +32,8 @@ impl Part {
 
     fn answers_to(&self, name: &str) -> bool {
         let path = |name: &str| name.trim_start_matches('/').replace('/', ".");
-        path(&self.name) == path(name) || self.title.as_deref() == Some(name)
+        path(&self.name) == path(name)
+            || self.title.as_deref().is_some_and(|title| title == name || title.rsplit('/').next() == Some(name))
     }
 }
 
@@ -50,12 +52,14 @@ pub struct Catalog<'a> {
     pub parts: Vec<Part>,
     /// The part that stands for the whole file, if there is one.
     pub whole: Option<usize>,
+    /// Other files that hold some of the values, as in a multi-file OME-TIFF.
+    pub companions: Vec<PathBuf>,
     load: Loader<'a>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(parts: Vec<Part>, load: impl FnMut(usize) -> Result<Array> + 'a) -> Self {
-        Self { parts, whole: None, load: Box::new(load) }
+        Self { parts, whole: None, companions: Vec::new(), load: Box::new(load) }
     }
 
     /// A file with one array.

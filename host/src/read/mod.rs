@@ -69,7 +69,7 @@ fn with_catalog<T>(
 /// Reads one file, or several along `axes`.
 fn open_files(files: &[PathBuf], axes: Vec<Axis>, options: &Options) -> Result<Array> {
     let mut options = options.clone();
-    let first = with_catalog(&files[0], &options.clone(), |_, catalog| {
+    let (first, is_whole) = with_catalog(&files[0], &options.clone(), |_, catalog| {
         for wavelengths in [&mut options.emission_nm, &mut options.excitation_nm].into_iter().flatten() {
             if let Wavelengths::Variable(name) = wavelengths {
                 let values = catalog.named(name)?.values;
@@ -78,8 +78,9 @@ fn open_files(files: &[PathBuf], axes: Vec<Axis>, options: &Options) -> Result<A
                 *wavelengths = nm.into();
             }
         }
-        catalog.chosen(&options)
+        let is_whole = series::is_one_set(files, &catalog.companions)?;
+        Ok((catalog.chosen(&options)?, is_whole))
     })?;
     let read = |file: &Path| with_catalog(file, &options, |_, catalog| catalog.chosen(&options));
-    options.apply(if files.len() == 1 { first } else { series::stack(first, files, axes, read)? })
+    options.apply(if is_whole { first } else { series::stack(first, files, axes, read)? })
 }

@@ -1,6 +1,9 @@
 //! Many files as one array.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::{Format, Options, limits};
 use crate::array::{Array, Axis, AxisKind, Buffer, volume};
@@ -93,12 +96,26 @@ fn labelled(text: &str, numbers: &[u128]) -> Axis {
     Axis::new(kind, numbers.len())
 }
 
+/// Whether reading the first file, which brings its `companions`, reads all of `files`.
+pub fn is_one_set(files: &[PathBuf], companions: &[PathBuf]) -> Result<bool> {
+    let images = companions.iter().filter(|file| Format::joins_series(file));
+    let companions: HashSet<_> = images.filter_map(|file| file.canonicalize().ok()).collect();
+    let listed =
+        files[1..].iter().filter(|file| file.canonicalize().is_ok_and(|file| companions.contains(&file))).count();
+    if listed > 0 && (listed != files.len() - 1 || listed != companions.len()) {
+        return Err(Error::input(
+            "it is one image with other files, of which only some are listed; give one of them alone",
+        ));
+    }
+    Ok(listed == files.len() - 1)
+}
+
 /// Joins the array of the first file and those that `read` gives for the others along `axes`.
 pub fn stack(
     first: Array,
     files: &[PathBuf],
     mut axes: Vec<Axis>,
-    read: impl Fn(&Path) -> Result<Array>,
+    read: impl Fn(&Path) -> Result<Array> + Sync,
 ) -> Result<Array> {
     for axis in axes.iter_mut().filter(|axis| axis.kind.is_some_and(|kind| first.axis(kind).is_some())) {
         *axis = Axis::unnamed(axis.len);
@@ -108,8 +125,10 @@ pub fn stack(
     let shape: Vec<_> = axes.iter().map(|axis| axis.len).collect();
     let mut buffer = Buffer::zeroed(dtype, limits::count(&shape, dtype)?)?;
     first.copy_into(&mut buffer, 0)?;
-    for (index, file) in files.iter().enumerate().skip(1) {
-        let array = read(file)?;
+    let batches = files[1..].chunks(rayon::current_num_threads());
+    let arrays = batches.flat_map(|batch| batch.par_iter().map(|file| read(file)).collect::<Vec<_>>());
+    for ((index, file), array) in files.iter().enumerate().skip(1).zip(arrays) {
+        let array = array?;
         let describe = |array: &Array| format!("shape {:?} and type {}", array.shape(), array.values.dtype().name());
         let refuse = |difference: String| {
             Error::input(format!("{difference}; the files of a series must be alike, so leave out those that differ"))

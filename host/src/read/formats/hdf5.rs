@@ -9,12 +9,12 @@ use crate::array::{Array, Axis, AxisKind, Buffer, Dtype, RESIDENT_BYTES, Values}
 use crate::read::catalog::{Catalog, Part};
 use crate::read::guard::guarded;
 use crate::read::limits;
-use crate::read::source::{ByteOrder, Source, damaged};
+use crate::read::source::{ByteOrder, Source};
 use crate::{Error, Result};
 
 pub fn catalog<'a>(path: &Path, source: &'a Source, is_matlab: bool) -> Result<Catalog<'a>> {
     guarded(|| {
-        let file = File::open_streaming(path).map_err(damaged)?;
+        let file = File::open_streaming(path).map_err(undecodable)?;
         let mut walk = Walk { is_matlab, found: Vec::new(), visited: 0 };
         walk.group(&file.root(), "", 0)?;
         let mut found = walk.found;
@@ -31,6 +31,14 @@ pub fn catalog<'a>(path: &Path, source: &'a Source, is_matlab: bool) -> Result<C
             Ok(Array::row_major(values, axes))
         }))
     })
+}
+
+/// The decoder's errors do not tell damage from a feature that it lacks.
+fn undecodable(error: hdf5_pure::Error) -> Error {
+    Error::input(format!(
+        "cannot be decoded ({error}); if it is not truncated or damaged, save it again in HDF5's default format \
+         version, with gzip, LZF or no compression"
+    ))
 }
 
 /// Finds the data sets of real numbers.
@@ -51,10 +59,10 @@ impl Walk {
         self.enter(path, depth)?;
         let separator = if self.is_matlab { "." } else { "/" };
         let child = |name: &str| if path.is_empty() { name.to_owned() } else { [path, name].join(separator) };
-        for (name, dataset) in group.iter_datasets().map_err(damaged)? {
+        for (name, dataset) in group.iter_datasets().map_err(undecodable)? {
             self.dataset(dataset, child(&name), depth)?;
         }
-        for (name, group) in group.iter_groups().map_err(damaged)? {
+        for (name, group) in group.iter_groups().map_err(undecodable)? {
             // MATLAB keeps the contents of cells in `#refs#`.
             if !(self.is_matlab && name.starts_with('#')) {
                 self.group(&group, &child(&name), depth + 1)?;
@@ -66,7 +74,7 @@ impl Walk {
     fn dataset(&mut self, dataset: Dataset, path: String, depth: usize) -> Result<()> {
         self.enter(&path, depth)?;
         let mut shape = shape(&dataset)?;
-        let dtype = match dataset.dtype().map_err(damaged)? {
+        let dtype = match dataset.dtype().map_err(undecodable)? {
             DType::U8 => Dtype::U8,
             DType::I8 => Dtype::I8,
             DType::U16 => Dtype::U16,
@@ -89,7 +97,7 @@ impl Walk {
         if self.is_matlab {
             shape.reverse();
             // Such data sets hold the dimensions of an empty array, or the index of an object.
-            let attributes = dataset.attrs().map_err(damaged)?;
+            let attributes = dataset.attrs().map_err(undecodable)?;
             if ["MATLAB_empty", "MATLAB_object_decode"].iter().any(|&name| attributes.contains_key(name)) {
                 return Ok(());
             }
@@ -101,7 +109,7 @@ impl Walk {
     }
 
     fn cells(&mut self, references: &Dataset, path: &str, depth: usize) -> Result<()> {
-        for (index, cell) in references.dereference().map_err(damaged)?.into_iter().enumerate() {
+        for (index, cell) in references.dereference().map_err(undecodable)?.into_iter().enumerate() {
             let path = format!("{path}{{{}}}", index + 1);
             match cell {
                 Object::Dataset(dataset) => self.dataset(*dataset, path, depth)?,
@@ -114,12 +122,12 @@ impl Walk {
 }
 
 fn shape(dataset: &Dataset) -> Result<Vec<usize>> {
-    Ok(dataset.shape().map_err(damaged)?.into_iter().map(|len| len as usize).collect())
+    Ok(dataset.shape().map_err(undecodable)?.into_iter().map(|len| len as usize).collect())
 }
 
 /// Names the axes whose dimension labels are names that `--axes` takes.
 fn label(dataset: &Dataset, axes: &mut [Axis]) -> Result<()> {
-    let attributes = dataset.attrs().map_err(damaged)?;
+    let attributes = dataset.attrs().map_err(undecodable)?;
     let labels = attributes.get("DIMENSION_LABELS").and_then(|labels| labels.as_strings()).unwrap_or_default();
     for (axis, label) in axes.iter_mut().zip(labels) {
         axis.kind = AxisKind::from_str(label, true).ok();
@@ -128,7 +136,7 @@ fn label(dataset: &Dataset, axes: &mut [Axis]) -> Result<()> {
 }
 
 fn values(source: &Source, dataset: &Dataset, dtype: Dtype) -> Result<Values> {
-    let order = match dataset.datatype().map_err(damaged)? {
+    let order = match dataset.datatype().map_err(undecodable)? {
         Datatype::FixedPoint(number) => number.byte_order(),
         Datatype::FloatingPoint(number) => number.byte_order(),
         _ => DatatypeByteOrder::LittleEndian,
@@ -138,7 +146,7 @@ fn values(source: &Source, dataset: &Dataset, dtype: Dtype) -> Result<Values> {
     let within_limits =
         |shape: &[usize]| limits::decoded_count(shape, dtype, source.bytes().len(), limits::COMPRESSION_RATIO);
     let count = within_limits(&shape)?;
-    let chunk = match dataset.layout().map_err(damaged)? {
+    let chunk = match dataset.layout().map_err(undecodable)? {
         Layout::Contiguous { address: Some(address), .. } => {
             return source.values(address as usize, count, dtype, order);
         }
@@ -155,11 +163,7 @@ fn values(source: &Source, dataset: &Dataset, dtype: Dtype) -> Result<Values> {
         let start: Vec<_> = unravel(number, &grid).iter().zip(&block).map(|(index, block)| index * block).collect();
         let extent: Vec<_> = (0..shape.len()).map(|axis| block[axis].min(shape[axis] - start[axis])).collect();
         let wide = |sizes: &[usize]| sizes.iter().map(|&size| size as u64).collect::<Vec<_>>();
-        let mut bytes = dataset.read_raw_region(&wide(&start), &wide(&extent)).map_err(|error| {
-            Error::input(format!(
-                "its values cannot be decoded ({error}); if it is whole, save it with gzip compression"
-            ))
-        })?;
+        let mut bytes = dataset.read_raw_region(&wide(&start), &wide(&extent)).map_err(undecodable)?;
         order.make_native(&mut bytes, dtype.size());
         // From the last axis that the block does not span, its values lie side by side in the array.
         let outer = (0..shape.len()).rfind(|&axis| extent[axis] < shape[axis]).unwrap_or(0);

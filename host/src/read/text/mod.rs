@@ -5,3 +5,5 @@ mod numbers;
 mod rows;
 pub mod sample_sheet;
 pub mod table;
+#[cfg(test)]
+mod tests;

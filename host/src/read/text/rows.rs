@@ -14,8 +14,8 @@ const SEPARATORS: [u8; 5] = *b"\t;|, ";
 pub struct Rows {
     pub separator: u8,
     pub rows: Vec<Row>,
-    /// The lines that start with `#`, without it.
-    pub comments: Vec<Row>,
+    /// The last line that starts with `#` above the numbers, without that sign.
+    pub comment: Option<Row>,
 }
 
 pub fn split(bytes: &[u8]) -> Result<Rows> {
@@ -27,21 +27,26 @@ pub fn split(bytes: &[u8]) -> Result<Rows> {
         return Err(Error::input("it is not text; save the table as CSV, in UTF-8"));
     }
     let (mut lines, mut comments) = (Vec::new(), Vec::new());
-    let mut quoted = false;
     for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
         let start = line.trim_start();
-        match start.strip_prefix('#').filter(|rest| !quoted && !rest.starts_with("N/A")) {
+        match start.strip_prefix('#').filter(|rest| !rest.starts_with("N/A")) {
             Some(comment) => comments.push((index + 1, comment.trim_start_matches(['#', ' ']))),
             None if start.is_empty() => {}
-            None => {
-                quoted ^= line.matches('"').count() % 2 == 1;
-                lines.push((index + 1, line));
-            }
+            None => lines.push((index + 1, line)),
         }
     }
     let separator = separator(&lines[..lines.len().min(SAMPLE_ROWS)])?;
-    let comments = comments.chunks(1).map(|comment| parse(comment, separator)).collect::<Result<Vec<_>>>()?;
-    Ok(Rows { separator, rows: parse(&lines, separator)?, comments: comments.into_iter().flatten().collect() })
+    let rows = parse(&lines, separator)?;
+    // An open quote swallows every row after it.
+    if let Some(last) = rows.last().filter(|row| row.cells.last().is_some_and(|cell| cell.contains('\n')))
+        && lines.last().is_some_and(|(_, line)| !line.contains('"'))
+    {
+        return Err(Error::input(format!("a quote on line {} never closes; close or remove it", last.line)));
+    }
+    // Only the comment right above the first number can be a header.
+    let first_number = rows.iter().find(|row| row.starts_with_number()).map_or(0, |row| row.line);
+    let comment = comments.iter().rfind(|(line, _)| *line < first_number);
+    Ok(Rows { separator, rows, comment: parse(comment.copied().as_slice(), separator)?.pop() })
 }
 
 /// The first separator that gives rows of numbers or, failing that, the first that parts most rows.

@@ -38,7 +38,7 @@ impl Row {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
-    fn starts_with_number(&self) -> bool {
+    pub(super) fn starts_with_number(&self) -> bool {
         self.filled().map(Cell::of).find(|&cell| cell != Cell::Missing).is_some_and(Cell::is_number)
     }
 
@@ -91,8 +91,16 @@ impl Table {
     }
 
     pub(in crate::read) fn numeric(bytes: &[u8]) -> Result<Self> {
-        let Rows { separator, rows: mut above, comments } = rows::split(bytes)?;
+        let Rows { separator, rows: mut above, comment } = rows::split(bytes)?;
         let start = above.iter().position(Row::starts_with_number);
+        // A first row whose first number is mistyped must not pass for the header.
+        let is_mistyped = |row: &Row| {
+            let others_are_numbers = row.filled().skip(1).all(|cell| Cell::of(cell) != Cell::Text);
+            row.filled().count() > 1
+                && row.cell(0).starts_with(|first: char| first.is_ascii_digit())
+                && others_are_numbers
+        };
+        let start = start.map(|start| start - above[..start].iter().rev().take_while(|row| is_mistyped(row)).count());
         let mut rows = above.split_off(
             start.ok_or_else(|| Error::input("no row starts with a number; give a table of plain numbers"))?,
         );
@@ -111,7 +119,7 @@ impl Table {
         // Spaces part the words of a title as well, and NumPy writes the header as a comment.
         let fits = |row: &Row| row.width() == width && !row.starts_with_number();
         let mut header = (above.pop().filter(|row| if separator == b' ' { fits(row) } else { can_head(row) }))
-            .or_else(|| comments.into_iter().rfind(|comment| comment.line < rows[0].line).filter(fits));
+            .or(comment.filter(fits));
         rows.retain(|row| header.as_ref().is_none_or(|header| row.cells != header.cells));
         if let (Some(header), Some(units)) = (&mut header, units) {
             header.cells[0] += &format!(" {}", units.cell(0));

@@ -1,14 +1,13 @@
 //! What the axes of a microscope's image mean.
 
 use openreadout_core::model::{ChannelInfo, ImageInfo};
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::array::{Axis, AxisKind};
 
 /// The axes of the planes in frame, z, channel order, without those of length 1 but y and x.
-/// `plain_description` is that of a TIFF which follows no microscope's convention.
-pub fn of(image: &ImageInfo, plain_description: Option<&str>) -> Vec<Axis> {
+/// The pages of a plain TIFF follow no convention.
+pub fn of(image: &ImageInfo, is_plain_tiff: bool) -> Vec<Axis> {
     let calibrated = |kind, len: u32, step: Option<f64>| Axis {
         step: step.filter(|&step| step > 0.0 && step.is_finite()),
         ..Axis::new(kind, len as usize)
@@ -17,7 +16,7 @@ pub fn of(image: &ImageInfo, plain_description: Option<&str>) -> Vec<Axis> {
     // ImageJ calls the pages of any stack slices.
     let is_bare_stack =
         image.extra.get("imagej_hyperstack") == Some(&Value::Bool(false)) && size.z.is_none() && image.size_c == 1;
-    let depth = if plain_description.is_some() || is_bare_stack {
+    let depth = if is_plain_tiff || is_bare_stack {
         Axis::unnamed(image.size_z as usize)
     } else {
         calibrated(AxisKind::Z, image.size_z, size.z)
@@ -31,14 +30,35 @@ pub fn of(image: &ImageInfo, plain_description: Option<&str>) -> Vec<Axis> {
     if image.samples_per_pixel != 1 {
         axes.push(Axis::new(AxisKind::Emission, image.samples_per_pixel as usize));
     }
-    let mut axes = plain_description.and_then(|description| shaped(description, &axes)).unwrap_or(axes);
-    // Of two axes that claim one meaning, such as channels and their colours, the first keeps it.
+    axes
+}
+
+/// Of two axes that claim one meaning, such as channels and their colours, the first keeps it.
+pub fn unname_repeats(axes: &mut [Axis]) {
     for index in 1..axes.len() {
         if axes[..index].iter().any(|earlier| earlier.kind == axes[index].kind) {
             axes[index] = Axis::unnamed(axes[index].len);
         }
     }
-    axes
+}
+
+/// An image's place in a Leica scan of the excitation, with the wavelength in metres.
+fn scan_step(image: &ImageInfo) -> Option<&Value> {
+    match image.extra.get("split")?.as_array()?.as_slice() {
+        [step] if step["axis"] == "excitation_lambda" => Some(step),
+        _ => None,
+    }
+}
+
+/// Whether an image is a later step of the excitation scan that the image before it belongs to.
+pub fn continues_scan(image: &ImageInfo) -> bool {
+    scan_step(image).is_some_and(|step| step["index"] != 0)
+}
+
+/// The axis that the images of a scan run along.
+pub fn of_scan(images: &[ImageInfo]) -> Option<Axis> {
+    let nm = images.iter().map(|image| Some(tidy(scan_step(image)?["coordinate"].as_f64()? * 1e9))).collect();
+    (images.len() > 1).then(|| Axis { wavelengths_nm: nm, ..Axis::new(AxisKind::Excitation, images.len()) })
 }
 
 /// Channels are emission bands, unless their wavelengths show a grid or a scan of the excitation.
@@ -49,10 +69,7 @@ fn channel_axes(image: &ImageInfo) -> Vec<Axis> {
         nm.collect::<Option<Vec<_>>>().filter(|nm| nm.len() == count && count > 0)
     };
     let excitation = wavelengths(|channel| channel.excitation_nm);
-    let emission = wavelengths(|channel| {
-        let middle = channel.emission_range_nm.map(|[start, end]| (start + end) / 2.0);
-        channel.emission_band_center_nm.or(middle).or(channel.emission_nm)
-    });
+    let emission = wavelengths(band_centre);
     let spectral =
         |kind, len, nm: Option<Vec<f64>>| Axis { wavelengths_nm: nm.filter(|nm| distinct(nm)), ..Axis::new(kind, len) };
     let lasers = |bands: usize| {
@@ -72,13 +89,24 @@ fn channel_axes(image: &ImageInfo) -> Vec<Axis> {
         Some(inner) => return vec![Axis::new(AxisKind::Emission, count / inner.len), inner],
         None => {}
     }
+    // A Leica scan of the emission repeats for each detector.
+    let steps = image.extra.get("lambda").and_then(|scan| scan["count"].as_u64()).map(|steps| steps as usize);
+    if let Some(bands) = steps.filter(|&bands| bands > 0 && count.is_multiple_of(bands)) {
+        return vec![Axis::unnamed(count / bands), spectral(AxisKind::Emission, bands, repeated(bands))];
+    }
     let bands = excitation.as_ref().map_or(count, |nm| nm.iter().take_while(|&&other| other == nm[0]).count());
-    let is_grid = bands < count && lasers(bands).wavelengths_nm.is_some() && repeated(bands).is_some();
-    if is_grid {
+    let has_no_emission = image.channels.iter().all(|channel| band_centre(channel).is_none());
+    let shares_bands = |bands| repeated(bands).is_some() || bands == 1 && has_no_emission;
+    if bands < count && count.is_multiple_of(bands) && lasers(bands).wavelengths_nm.is_some() && shares_bands(bands) {
         vec![lasers(bands), spectral(AxisKind::Emission, bands, repeated(bands))]
     } else {
         vec![spectral(AxisKind::Emission, count, emission)]
     }
+}
+
+fn band_centre(channel: &ChannelInfo) -> Option<f64> {
+    let middle = channel.emission_range_nm.map(|[start, end]| (start + end) / 2.0);
+    channel.emission_band_center_nm.or(middle).or(channel.emission_nm)
 }
 
 /// Rounds off what a conversion from metres leaves.
@@ -137,41 +165,4 @@ fn modulo(image: &ImageInfo, along: &str) -> Option<Axis> {
         }
         _ => Axis::unnamed(len),
     })
-}
-
-/// The axes that Python's tifffile records for an array, if it spans the `pages`.
-fn shaped(description: &str, pages: &[Axis]) -> Option<Vec<Axis>> {
-    #[derive(Deserialize)]
-    struct Shaped {
-        shape: Vec<usize>,
-        #[serde(default)]
-        axes: String,
-    }
-    let Shaped { shape, axes: letters } = serde_json::from_str(description).ok()?;
-    let volume = |shape: &[usize]| shape.iter().try_fold(1_usize, |volume, &len| volume.checked_mul(len));
-    let page_shape: Vec<_> = pages.iter().map(|axis| axis.len).collect();
-    if volume(&shape)? != volume(&page_shape)? || shape.len() > crate::read::limits::AXES {
-        return None;
-    }
-    let mut axes: Vec<_> = shape.iter().copied().map(Axis::unnamed).collect();
-    for (axis, page_axis) in
-        axes.iter_mut().rev().zip(pages.iter().rev()).take_while(|(axis, page_axis)| axis.len == page_axis.len)
-    {
-        *axis = page_axis.clone();
-    }
-    for (axis, letter) in axes.iter_mut().zip(letters.chars()).filter(|_| letters.len() == shape.len()) {
-        let kind = match letter {
-            'T' => Some(AxisKind::Frame),
-            'Z' => Some(AxisKind::Z),
-            'Y' => Some(AxisKind::Y),
-            'X' => Some(AxisKind::X),
-            'C' | 'E' | 'S' => Some(AxisKind::Emission),
-            'H' => Some(AxisKind::Time),
-            _ => None,
-        };
-        if kind != axis.kind {
-            *axis = Axis { kind, ..Axis::unnamed(axis.len) };
-        }
-    }
-    Some(axes)
 }

@@ -1,6 +1,7 @@
 //! TIFF, LSM, CZI, LIF and ND2, which the `openreadout` crates decode a plane at a time.
 
 mod axes;
+mod tiff;
 
 use std::path::Path;
 
@@ -14,41 +15,44 @@ use crate::read::limits;
 use crate::read::source::{ByteOrder, damaged};
 use crate::{Error, Result};
 
+/// Words by which a decoder's notes admit to having salvaged a file.
+const SIGNS_OF_LOSS: [&str; 4] = ["page(s) skipped", "appears truncated", "; recovered ", "rebuilt by scanning"];
+
 pub fn catalog(reader: &dyn FormatReader, path: &Path) -> Result<Catalog<'static>> {
     guarded(|| {
         let mut dataset = reader.open(path).map_err(refusal)?;
         let file = dataset.info().map_err(refusal)?;
-        // The decoders salvage what they can, but a stack that lacks planes gives wrong spectra.
-        if let Some(loss) = file
-            .notes
-            .iter()
-            .find(|note| ["appears truncated", "page(s) skipped"].iter().any(|sign| note.contains(sign)))
-        {
-            return Err(damaged(loss.trim_end_matches("; run `check`")));
+        let is_tiff = file.format.id == openreadout_tiff::FORMAT_ID;
+        let description = if is_tiff { tiff::checked_description(path)? } else { String::new() };
+        // A stack that lacks planes would give wrong spectra.
+        if let Some(loss) = file.notes.iter().find(|note| SIGNS_OF_LOSS.iter().any(|sign| note.contains(sign))) {
+            return Err(damaged(loss.split(';').next().unwrap_or(loss)));
         }
         limits::parts(file.images.len())?;
         let is_plain_tiff = file.notes.iter().any(|note| note == "TIFF sub-format: plain");
-        let description = if is_plain_tiff { Some(first_description(&*dataset)?) } else { None };
-        let layouts: Vec<_> = file.images.iter().map(|image| axes::of(image, description.as_deref())).collect();
-        let parts = (file.images.iter().zip(&layouts).enumerate())
-            .map(|(index, (image, axes))| Part {
-                title: image.name.clone(),
-                ..Part::new(index, axes.iter().map(|axis| axis.len).collect())
-            })
-            .collect();
-        let members = dataset.member_files();
-        let member_bytes: u64 =
-            members.iter().filter_map(|member| member.metadata().ok()).map(|member| member.len()).sum();
-        let stored = (file.size_bytes + member_bytes) as usize;
-        Ok(Catalog::new(parts, move |part| {
-            guarded(|| load(&mut *dataset, &file.images[part], layouts[part].clone(), stored))
-        }))
-    })
-}
 
-fn first_description(dataset: &dyn Dataset) -> Result<String> {
-    let tags = dataset.vendor_metadata().map_err(refusal)?;
-    Ok(tags["tiff"]["first_page"]["ImageDescription"].as_str().unwrap_or_default().to_owned())
+        let (mut parts, mut scenes) = (Vec::new(), Vec::new());
+        for images in file.images.chunk_by(|_, next| axes::continues_scan(next)) {
+            let mut axes: Vec<_> =
+                axes::of_scan(images).into_iter().chain(axes::of(&images[0], is_plain_tiff)).collect();
+            if is_plain_tiff {
+                axes = tiff::shaped(&description, axes)?;
+            }
+            axes::unname_repeats(&mut axes);
+            let shape = axes.iter().map(|axis| axis.len).collect();
+            parts.push(Part { title: images[0].name.clone(), ..Part::new(parts.len(), shape) });
+            scenes.push((images.to_vec(), axes));
+        }
+        let companions = dataset.member_files();
+        let sizes = companions.iter().filter_map(|member| member.metadata().ok()).map(|member| member.len());
+        let stored = (file.size_bytes + sizes.sum::<u64>()) as usize;
+        let mut catalog = Catalog::new(parts, move |part| {
+            let (images, axes) = &scenes[part];
+            guarded(|| load(&mut *dataset, images, axes.clone(), stored))
+        });
+        catalog.companions = companions;
+        Ok(catalog)
+    })
 }
 
 fn refusal(error: openreadout_core::Error) -> Error {
@@ -61,7 +65,8 @@ fn refusal(error: openreadout_core::Error) -> Error {
     }
 }
 
-fn load(dataset: &mut dyn Dataset, image: &ImageInfo, axes: Vec<Axis>, stored: usize) -> Result<Array> {
+fn load(dataset: &mut dyn Dataset, images: &[ImageInfo], axes: Vec<Axis>, stored: usize) -> Result<Array> {
+    let image = &images[0];
     let dtype = match image.pixel_type {
         PixelType::Uint8 => Dtype::U8,
         PixelType::Int8 => Dtype::I8,
@@ -75,16 +80,25 @@ fn load(dataset: &mut dyn Dataset, image: &ImageInfo, axes: Vec<Axis>, stored: u
         PixelType::Double => Dtype::F64,
         _ => return Err(Error::input("its pixels are complex numbers; export real intensities")),
     };
-    let sizes = [image.size_t, image.size_z, image.size_c, image.size_y, image.size_x, image.samples_per_pixel];
+    let sizes = [
+        images.len() as u32,
+        image.size_t,
+        image.size_z,
+        image.size_c,
+        image.size_y,
+        image.size_x,
+        image.samples_per_pixel,
+    ];
     let sizes = sizes.map(|len| len as usize);
     let count = limits::decoded_count(&sizes, dtype, stored, limits::COMPRESSION_RATIO)?;
-    let plane_bytes = sizes[3..].iter().product::<usize>() * dtype.size();
+    let plane_bytes = sizes[4..].iter().product::<usize>() * dtype.size();
     let planes = (0..image.size_t)
         .flat_map(|t| (0..image.size_z).flat_map(move |z| (0..image.size_c).map(move |c| PlaneIndex { c, z, t })));
     let mut buffer = Buffer::zeroed(dtype, count)?;
     let mut bits_used = 0;
-    for (index, position) in planes.enumerate() {
-        let plane = dataset.read_plane(image.index, position).map_err(refusal)?;
+    let planes = images.iter().flat_map(|image| planes.clone().map(|position| (image.index, position)));
+    for (index, (scene, position)) in planes.enumerate() {
+        let plane = dataset.read_plane(scene, position).map_err(refusal)?;
         if plane.pixel_type != image.pixel_type || plane.data.len() != plane_bytes {
             return Err(Error::input("its channels differ in type or size; export those of one kind as OME-TIFF"));
         }
@@ -98,7 +112,14 @@ fn load(dataset: &mut dyn Dataset, image: &ImageInfo, axes: Vec<Axis>, stored: u
     // Accumulated scans exceed the digitiser's range, which then says nothing about clipping.
     let bits = significant_bits(image)
         .filter(|&bits| dtype == Dtype::U16 && (8..16).contains(&bits) && bits_used >> bits == 0);
-    Ok(Array { full_scale: bits.map(|bits| f64::from((1 << bits) - 1)), ..Array::row_major(buffer, axes) })
+    let full_scale = bits.map(|bits| f64::from((1 << bits) - 1));
+    Ok(Array { full_scale, unrecorded: absent_channels(image), ..Array::row_major(buffer, axes) })
+}
+
+/// The channels that a CZI scene lacks, and that the decoder fills with zeros.
+fn absent_channels(image: &ImageInfo) -> Vec<usize> {
+    let channels = image.extra.get("absent_channels").and_then(|channels| channels.as_array());
+    channels.into_iter().flatten().filter_map(|channel| Some(channel.as_u64()? as usize)).collect()
 }
 
 fn significant_bits(image: &ImageInfo) -> Option<u64> {

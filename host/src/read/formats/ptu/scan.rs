@@ -17,8 +17,7 @@ struct Line {
 pub struct Sweep {
     pub frame: usize,
     pub row: usize,
-    /// The pulse at the left edge of the image.
-    origin: u64,
+    start: u64,
     backward: bool,
 }
 
@@ -70,15 +69,10 @@ impl Scan {
         let bidirectional = tags.positive("ImgHdr_BiDirect").is_some();
         let sweeps = lines.iter().map(|line| {
             let backward = bidirectional && line.row % 2 == 1;
-            let origin = if backward {
-                line.stop.unwrap_or(line.start.saturating_add(pixel_pulses * width as u64))
-            } else {
-                line.start
-            };
             (kept.contains(&line.frame) && line.row < height).then(|| Sweep {
                 frame: line.frame - kept.start,
                 row: line.row,
-                origin,
+                start: line.start,
                 backward,
             })
         });
@@ -99,12 +93,9 @@ impl Scan {
 
     /// The column that the scanner was in at this pulse of a sweep, if it was within the image.
     pub fn column(&self, sweep: Sweep, pulse: u64) -> Option<usize> {
-        let elapsed =
-            if sweep.backward { sweep.origin.checked_sub(pulse + 1)? } else { pulse.checked_sub(sweep.origin)? };
         let line_pulses = self.pixel_pulses * self.width as u64;
-        if elapsed >= line_pulses {
-            return None;
-        }
+        let elapsed = pulse.checked_sub(sweep.start).filter(|&elapsed| elapsed < line_pulses)?;
+        let elapsed = if sweep.backward { line_pulses - 1 - elapsed } else { elapsed };
         let Some(amplitude) = self.sine_amplitude else { return Some((elapsed / self.pixel_pulses) as usize) };
         let phase = amplitude.asin() * (2.0 * elapsed as f64 / line_pulses as f64 - 1.0);
         Some((((phase.sin() / amplitude + 1.0) / 2.0 * self.width as f64) as usize).min(self.width - 1))
