@@ -63,7 +63,8 @@ pub struct GaussNewton<'a, const R: usize> {
 }
 
 impl<'a, const R: usize> GaussNewton<'a, R> {
-    /// Builds the model from a pass at `factors`. `rows` has one entry for each of their rows.
+    /// Builds the model from a pass at `factors`, whose columns have about unit norm in each mode.
+    /// `rows` has one entry for each of their rows.
     pub fn new(
         grid: Grid<'a>,
         factors: &'a [[f64; R]],
@@ -180,7 +181,9 @@ impl<'a, const R: usize> GaussNewton<'a, R> {
         }
         let absorbed = self.curvature.absorb(&overlap);
         for mode in 0..2 {
-            let coupling: Square<R> = from_fn(|r| product(&cross[1 - mode][r], &abundance_gram[r]));
+            let mut coupling: Square<R> = from_fn(|r| product(&cross[1 - mode][r], &abundance_gram[r]));
+            // Rescaling a spectrum changes nothing, so rounding in the gradient could drive it far: hold it.
+            (0..R).for_each(|r| coupling[r][r] += cross[mode][r][r] * abundance_gram[r][r]);
             for (row, factor) in self.rows[modes[mode].clone()].iter_mut().zip(&factors[modes[mode].clone()]) {
                 row.image = from_fn(|r| {
                     let own = from_fn(|q| abundance_gram[r][q] * row.direction[q] - absorbed[r][q] * factor[q]);

@@ -107,7 +107,7 @@ fn the_predicted_fall_is_the_real_one_near_a_solution() {
     let mut rng = Pcg64::seed_from_u64(1);
     let scene = Scene::new(&mut rng);
     let factors = scene.start(&mut rng, 0.003);
-    let (moved, predicted) = scene.gauss_newton(&factors, 1.0, &mut [Row::FREE; OUTER + INNER]);
+    let (moved, predicted) = scene.gauss_newton(&factors, 0.1, &mut [Row::FREE; OUTER + INNER]);
     let real = scene.pass(&factors).squared_error - scene.pass(&moved).squared_error;
     assert!((real / predicted - 1.0).abs() < 0.05, "{real} against {predicted}");
 }

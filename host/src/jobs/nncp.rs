@@ -8,8 +8,10 @@ use super::Context;
 use super::input::{self, Input};
 use super::references::{self, References};
 use crate::backend::{self, Backend};
+use crate::model::Model;
 use crate::nncp::{self, Fit, Survey};
 use crate::output::{self, AbundanceWriter, Directory, Folder, Maps, Summary, Table};
+use crate::pixels::Shape;
 use crate::references::Match;
 use crate::regions::Regions;
 use crate::{Error, Result, report};
@@ -91,7 +93,7 @@ impl Decomposition {
         regions: Option<Regions>,
         context: &Context,
     ) -> Result<()> {
-        let maps = self.write(&folder, regions, context)?;
+        let maps = write(&folder, &self.fit.model, &*self.backend, &self.input.pixels.shape, regions, context)?;
         let (fit, mut summary) = (&self.fit, Summary::new("nncp", &[], settings, context.seed));
         summary.set("inputs", [self.input.summary_counted(self.missing_values)]);
         summary.set("rank", fit.model.rank());
@@ -116,23 +118,28 @@ impl Decomposition {
         fit.warnings.iter().for_each(|warning| context.progress.note(&format!("warning: {warning}")));
         folder.commit(&summary, context.progress)
     }
+}
 
-    /// Writes the model, a table for each mode, and the maps.
-    pub fn write(&self, directory: &Directory, regions: Option<Regions>, context: &Context) -> Result<Maps> {
-        let model = &self.fit.model;
-        let names: Vec<_> = model.components.iter().map(|component| component.name.clone()).collect();
-        directory.write("model.json", model.to_json())?;
-        for (mode, axis) in model.channels.modes.iter().enumerate() {
-            let spectra: Vec<_> = model.components.iter().map(|component| &component.factors[mode]).collect();
-            directory.table(&format!("{}.csv", axis.name()), &Table::curves(axis, &names, &spectra))?;
-        }
-        let pixels = &self.input.pixels;
-        context.progress.stage("Writing maps", Some(pixels.count() as u64));
-        let mut writer = AbundanceWriter::create(directory, &pixels.shape, &names)?.with_regions(regions);
-        self.backend.invert(&model.signatures(), model.rule(), &mut |block| {
-            writer.push(&block)?;
-            context.progress.step(block.pixels.len() as u64)
-        })?;
-        writer.finish()
+/// Writes the model, a table for each mode, and the maps of the pixels that `backend` holds.
+pub fn write(
+    directory: &Directory,
+    model: &Model,
+    backend: &dyn Backend,
+    shape: &Shape,
+    regions: Option<Regions>,
+    context: &Context,
+) -> Result<Maps> {
+    let names: Vec<_> = model.components.iter().map(|component| component.name.clone()).collect();
+    directory.write("model.json", model.to_json())?;
+    for (mode, axis) in model.channels.modes.iter().enumerate() {
+        let spectra: Vec<_> = model.components.iter().map(|component| &component.factors[mode]).collect();
+        directory.table(&format!("{}.csv", axis.name()), &Table::curves(axis, &names, &spectra))?;
     }
+    context.progress.stage("Writing maps", Some(shape.count() as u64));
+    let mut writer = AbundanceWriter::create(directory, shape, &names)?.with_regions(regions);
+    backend.invert(&model.signatures(), model.rule(), &mut |block| {
+        writer.push(&block)?;
+        context.progress.step(block.pixels.len() as u64)
+    })?;
+    writer.finish()
 }

@@ -1,7 +1,7 @@
 //! The core consistency diagnostic (Bro and Kiers 2003): with the factors held, how far the best
 //! Tucker core lies from the superdiagonal of ones that CP assumes.
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 use serde::Serialize;
 
 use super::problem::Problem;
@@ -9,6 +9,8 @@ use super::search::State;
 
 /// Directions of the core whose eigenvalue is below this share of the largest are undetermined.
 const UNDETERMINED: f64 = 1e-10;
+/// So are those with less than this share of their signal in observed channels.
+const UNOBSERVED: f64 = 5e-3;
 
 /// A model's Tucker core and its score.
 #[derive(Clone, Debug, Serialize)]
@@ -19,8 +21,8 @@ pub struct CoreConsistency {
     pub diagonal: Vec<f64>,
     /// The core's entries that should be zero, by falling size.
     pub off_diagonal: Vec<f64>,
-    /// The share of the core that the data determine, and that is scored. Below one if, for
-    /// instance, the rank exceeds the number of excitations.
+    /// The share of the core that the data determine, and that is scored. Below one if the rank
+    /// exceeds the number of excitations, or if stacks share few bands.
     pub determined: f64,
 }
 
@@ -36,8 +38,8 @@ impl CoreConsistency {
         // Regress each channel's residual on the abundances, equilibrated so that dim ones count.
         let size =
             state.sums.abundance_gram.diagonal().map(|square| if square > 0.0 { square.sqrt().recip() } else { 0.0 });
-        let (inverse, abundance_rank) =
-            pseudo_inverse(state.sums.abundance_gram.component_mul(&(&size * size.transpose())));
+        let whitening = whiten(state.sums.abundance_gram.component_mul(&(&size * size.transpose())), UNDETERMINED);
+        let (inverse, abundance_rank) = (&whitening * whitening.transpose(), whitening.ncols());
         let regression = &state.sums.residual_by_abundance
             * inverse.component_mul(&(&size * size.component_div(&scale).transpose()));
 
@@ -52,8 +54,11 @@ impl CoreConsistency {
             normal += &design
                 * DMatrix::from_fn(cells.len(), rank * rank, |cell, pair| cells[cell].coverage * design[(pair, cell)]);
         }
-        let (inverse, spectral_rank) = pseudo_inverse(normal);
-        let departure = inverse * right;
+        let [outer, inner] =
+            problem.grid().modes().map(|mode| unit.columns_range(mode.clone()) * unit.columns_range(mode).transpose());
+        let complete = whiten(outer.kronecker(&inner), UNDETERMINED);
+        let observed = &complete * whiten(complete.tr_mul(&normal) * &complete, UNOBSERVED);
+        let departure = &observed * observed.tr_mul(&right);
 
         let (mut diagonal, mut off_diagonal) = (Vec::new(), Vec::new());
         for (index, &entry) in departure.iter().enumerate() {
@@ -64,17 +69,17 @@ impl CoreConsistency {
             corcondia: 100.0 * (1.0 - departure.norm_squared() / rank as f64),
             diagonal,
             off_diagonal,
-            determined: (spectral_rank * abundance_rank) as f64 / rank.pow(3) as f64,
+            determined: (observed.ncols() * abundance_rank) as f64 / rank.pow(3) as f64,
         }
     }
 }
 
-/// The pseudo-inverse of a Gram matrix, and its rank.
-fn pseudo_inverse(gram: DMatrix<f64>) -> (DMatrix<f64>, usize) {
-    let mut eigen = gram.symmetric_eigen();
-    let floor = UNDETERMINED * eigen.eigenvalues.max();
-    let inverses: DVector<f64> = eigen.eigenvalues.map(|value| if value > floor { value.recip() } else { 0.0 });
-    let rank = inverses.iter().filter(|&&inverse| inverse > 0.0).count();
-    eigen.eigenvalues = inverses;
-    (eigen.recompose(), rank)
+/// Columns `W` with `W' gram W = I`, without eigenvectors below `floor` times the largest eigenvalue.
+fn whiten(gram: DMatrix<f64>, floor: f64) -> DMatrix<f64> {
+    let eigen = gram.symmetric_eigen();
+    let kept: Vec<_> =
+        (0..eigen.eigenvalues.len()).filter(|&i| eigen.eigenvalues[i] > floor * eigen.eigenvalues.max()).collect();
+    DMatrix::from_fn(eigen.eigenvalues.len(), kept.len(), |row, i| {
+        eigen.eigenvectors[(row, kept[i])] / eigen.eigenvalues[kept[i]].sqrt()
+    })
 }

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::search::{Found, Search};
+use super::search::{Below, Found, Search};
 use super::{CoreConsistency, Solver};
 use crate::Result;
 
@@ -45,14 +45,11 @@ impl Evidence {
     pub(super) fn new(search: &Search, found: &Found, below: Option<&Self>) -> Self {
         let rank = found.state.factors.rank();
         let relative_error = (found.state.sums.squared_error / search.sample.energy()).sqrt();
-        // A component spends one abundance a pixel and one entry a position on the residual's freedom.
-        let (pixels, channels) = (search.sample.count() as f64, search.problem.channel_count() as f64);
-        let spent = (pixels.sqrt() + (found.state.factors.entries.ncols() as f64).sqrt()).powi(2);
-        let noise = relative_error.max(EXACT).powi(2) / (pixels * (channels - rank as f64)).max(1.0);
+        let noise = relative_error.max(EXACT).powi(2) * noise_share(search, rank);
         Self {
             rank,
             relative_error,
-            gain: below.map(|below| (below.relative_error.powi(2) - relative_error.powi(2)) / (spent * noise)),
+            gain: below.map(|below| (below.relative_error.powi(2) - relative_error.powi(2)) / noise),
             core: CoreConsistency::new(search.problem, &found.state),
             split_half: found.split_half,
             starts: found.starts,
@@ -73,24 +70,32 @@ impl Evidence {
     /// What speaks against this rank, if it is the result's.
     pub(super) fn warning(&self) -> Option<String> {
         let (rank, corcondia) = (self.rank, self.core.corcondia);
-        match self.split_half {
-            _ if corcondia >= TRILINEAR => None,
-            Some(agreement) if agreement >= REPRODUCED => None,
-            _ => Some(format!(
-                "Rank {rank} may be too high: CORCONDIA is {corcondia:.0}, and halves of the pixels do not confirm the components."
-            )),
-        }
+        (!self.is_supported()).then(|| {
+            format!("Rank {rank} may be too high: CORCONDIA is {corcondia:.0}, and halves of the pixels do not confirm the components.")
+        })
     }
+}
+
+/// The share of the remaining squared error by which a component that fits white noise lowers it:
+/// the largest eigenvalue of a random matrix, over the residual's degrees of freedom.
+fn noise_share(search: &Search, rank: usize) -> f64 {
+    let (pixels, channels) = (search.sample.count() as f64, search.problem.channel_count() as f64);
+    let positions = search.problem.grid().modes()[1].end as f64;
+    (pixels.sqrt() + positions.sqrt()).powi(2) / (pixels * (channels - rank as f64))
 }
 
 /// Tries rising ranks. Gives their evidence, the fit at the highest supported one, and the reason.
 pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, String)> {
     let (least, most) = search.problem.ranks().into_inner();
     search.problem.check_rank(least)?;
-    let mut chosen = search.best(least, Solver::Varpro)?;
+    let mut chosen = search.best(least, Solver::Varpro, None)?;
     let mut evidence = vec![Evidence::new(search, &chosen, None)];
+    let mut previous = chosen.state.clone();
     for rank in least + 1..=most {
-        let found = search.best(rank, Solver::Varpro)?;
+        let unexplained = previous.cost / search.sample.energy();
+        let worthwhile = (unexplained - EXACT.powi(2)) / (1.0 + LEAST_GAIN * noise_share(search, rank));
+        let found = search.best(rank, Solver::Varpro, Some(Below { factors: &previous.factors, worthwhile }))?;
+        previous = found.state.clone();
         let entry = Evidence::new(search, &found, evidence.last());
         if entry.is_supported() && found.state.all_alive() {
             chosen = found;
@@ -102,6 +107,7 @@ pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, Stri
         }
     }
     let rank = chosen.state.factors.rank();
+    evidence[rank - least].chosen = true;
     let reason = match evidence.iter().find(|entry| entry.rank == rank + 1) {
         None => format!("Rank {rank} is the highest that can be fitted to these data."),
         Some(next) if !next.is_significant() => {

@@ -82,6 +82,19 @@ pub fn check(channels: &Channels, settings: &Settings) -> Result<()> {
     problem::two_modes(channels).and(settings.checked_solver()).map(drop)
 }
 
+/// The automatic choice of rank alone, which needs no more than the survey.
+pub fn rank_evidence(
+    channels: &Channels,
+    survey: &Survey,
+    settings: &Settings,
+    progress: &dyn Progress,
+) -> Result<Vec<Evidence>> {
+    settings.checked_solver()?;
+    let (problem, sample) = (Problem::new(channels, survey, &[])?, Sample::new(survey));
+    Ok(evidence::choose_rank(&Search { problem: &problem, sample: &sample, settings, seed: survey.seed(), progress })?
+        .0)
+}
+
 /// Decomposes the data that `survey` describes and `backend` holds. The first components keep the
 /// emission spectra of `known`.
 pub fn fit(
@@ -97,22 +110,29 @@ pub fn fit(
     let sample = Sample::new(survey);
     let search = Search { problem: &problem, sample: &sample, settings, seed: survey.seed(), progress };
 
-    let (mut evidence, chosen, rank_reason) = match settings.rank {
+    let (evidence, chosen, rank_reason) = match settings.rank {
         Rank::Auto => evidence::choose_rank(&search)?,
         Rank::Fixed(rank) => {
             problem.check_rank(rank)?;
-            let found = search.best(rank, solver)?;
-            (vec![Evidence::new(&search, &found, None)], found, "The rank was given.".into())
+            let found = search.best(rank, solver, None)?;
+            (
+                vec![Evidence { chosen: true, ..Evidence::new(&search, &found, None) }],
+                found,
+                "The rank was given.".into(),
+            )
         }
     };
     let rank = chosen.state.factors.rank();
-    let start = if chosen.solver == solver { chosen } else { search.best(rank, solver)? };
+    let start = if chosen.solver == solver { chosen } else { search.best(rank, solver, None)? };
 
     progress.stage("Fitting all pixels", None);
     let data = Data { sample: &sample, all: Some((backend, survey.energy())) };
     let state = search.refine(solver, start.state.factors, &data, Effort::Final)?;
+    if state.sums.abundance.max() <= 0.0 {
+        return Err(Error::input("the data hold no positive signal; check their sign and the dark level"));
+    }
     if !state.all_alive() {
-        let remedy = "use a lower --rank, or --rank auto";
+        let remedy = "use a lower --rank, or drop a --known spectrum that is absent";
         return Err(Error::input(format!("the data do not hold {rank} components: one came out empty; {remedy}")));
     }
 
@@ -125,10 +145,7 @@ pub fn fit(
             state.passes
         ));
     }
-    for entry in evidence.iter_mut().filter(|entry| entry.rank == rank) {
-        entry.chosen = true;
-        warnings.extend(entry.warning());
-    }
+    warnings.extend(evidence.iter().filter(|entry| entry.chosen).filter_map(Evidence::warning));
     Ok(Fit {
         model,
         relative_error: (state.sums.squared_error / survey.energy()).sqrt(),

@@ -16,6 +16,8 @@ use crate::backend::{Backend, Rule, Sums};
 use crate::progress::Progress;
 
 const STARTS_A_ROUND: usize = 3;
+/// With fewer pixels than this, half of them may lack a component altogether.
+const FEW_PIXELS: usize = 64;
 /// Two fits are the same minimum if their least alike components are this congruent.
 const SAME_MINIMUM: f64 = 0.99;
 /// Alternating steps that bring a random start to where Gauss-Newton steps can be trusted.
@@ -80,6 +82,15 @@ pub struct Found {
     pub starts_at_best: usize,
 }
 
+/// What is known from the rank below.
+#[derive(Clone, Copy)]
+pub struct Below<'a> {
+    /// Its best fit, which one start builds on.
+    pub factors: &'a Factors,
+    /// The share of the energy that a fit must leave unexplained, at most, to be worth restarts.
+    pub worthwhile: f64,
+}
+
 pub struct Search<'a> {
     pub problem: &'a Problem<'a>,
     pub sample: &'a Sample,
@@ -89,20 +100,22 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub fn best(&self, rank: usize, solver: Solver) -> Result<Found> {
+    pub fn best(&self, rank: usize, solver: Solver, below: Option<Below>) -> Result<Found> {
         self.progress.stage(&format!("Trying rank {rank}"), None);
+        let restart = |sample: &Sample, stream| self.restart(sample, rank, solver, below, stream);
         let halves = [0, 1].map(|which| self.sample.half(which));
         let mut searches: Vec<Trials> = Vec::new();
         if halves[1].count() >= rank {
-            let (first, second) =
-                rayon::join(|| self.restart(&halves[0], rank, solver, 0), || self.restart(&halves[1], rank, solver, 1));
+            let (first, second) = rayon::join(|| restart(&halves[0], 0), || restart(&halves[1], 1));
             searches = vec![first?, second?];
         }
         let split_half = (searches.len() == 2).then(|| searches[0].best.factors.agreement(&searches[1].best.factors));
-        let candidates = if split_half.is_some_and(|agreement| agreement >= SAME_MINIMUM) {
+        let settled = split_half
+            .is_some_and(|agreement| agreement >= SAME_MINIMUM || searches.iter().all(|trials| trials.futile));
+        let candidates = if settled && self.sample.count() >= FEW_PIXELS {
             &searches[..1]
         } else {
-            searches.push(self.restart(self.sample, rank, solver, 2)?);
+            searches.push(restart(self.sample, 2)?);
             &searches[..]
         };
 
@@ -128,14 +141,25 @@ impl Search<'_> {
     }
 
     /// Tries random starts, a few at a time, until the best minimum has been reached twice.
-    fn restart(&self, sample: &Sample, rank: usize, solver: Solver, stream: u64) -> Result<Trials> {
+    fn restart(
+        &self,
+        sample: &Sample,
+        rank: usize,
+        solver: Solver,
+        below: Option<Below>,
+        stream: u64,
+    ) -> Result<Trials> {
         let data = Data { sample, all: None };
         let mut ends: Vec<State> = Vec::new();
         loop {
             let round = ends.len()..self.settings.restarts.min(ends.len() + STARTS_A_ROUND);
             let run = |start: usize| {
                 let mut rng = Pcg64::seed_from_u64(self.seed ^ (stream << 60 | (start as u64) << 32));
-                self.refine(solver, self.start(sample, rank, start, &mut rng), &data, Effort::Trial)
+                let mut factors = self.random_factors(sample, rank, start % 2 == 1, &mut rng);
+                if let Some(below) = below.filter(|_| start == 0) {
+                    factors.entries.rows_mut(0, rank - 1).copy_from(&below.factors.entries);
+                }
+                self.refine(solver, self.warm_up(sample, factors), &data, Effort::Trial)
             };
             ends.extend(round.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
             let best = lowest(&ends);
@@ -143,19 +167,20 @@ impl Search<'_> {
                 end.cost <= best.cost * (1.0 + 1e-4) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
             };
             let at_best = ends.iter().filter(same).count();
-            if at_best >= 2 || ends.len() == self.settings.restarts {
-                return Ok(Trials { best: best.clone(), starts: ends.len(), at_best });
+            let futile = below.is_some_and(|below| best.cost > below.worthwhile * sample.energy());
+            if at_best >= 2 || futile || ends.len() == self.settings.restarts {
+                return Ok(Trials { best: best.clone(), starts: ends.len(), at_best, futile });
             }
         }
     }
 
-    /// Random spectra; on odd starts, weighted by those of random pixels.
-    fn start(&self, sample: &Sample, rank: usize, start: usize, rng: &mut Pcg64) -> Factors {
+    /// Random spectra, weighted by those of random pixels if `like_pixels`.
+    fn random_factors(&self, sample: &Sample, rank: usize, like_pixels: bool, rng: &mut Pcg64) -> Factors {
         let grid = self.problem.grid();
         let mut factors = Factors::zero(&grid, rank);
         for component in 0..rank {
             let mut marginals = vec![0.0; factors.entries.ncols()];
-            if start % 2 == 1 {
+            if like_pixels {
                 for (cell, value) in grid.channels().zip(sample.pixel(rng.random_range(0..sample.count()))) {
                     cell.rows.iter().for_each(|&row| {
                         marginals[row] += if value.is_finite() { f64::from(value.abs()) } else { 0.0 }
@@ -168,9 +193,12 @@ impl Search<'_> {
             }
         }
         self.problem.impose_known(&mut factors);
-        let mut factors = factors.normalised().expect("no random spectrum is empty");
+        factors.normalised().expect("no random spectrum is empty")
+    }
+
+    fn warm_up(&self, sample: &Sample, mut factors: Factors) -> Factors {
         for _ in 0..WARM_UP_STEPS {
-            let sums = sample.pass(&factors.signatures(&grid), Rule::Nnls, &mut |_| ());
+            let sums = sample.pass(&factors.signatures(&self.problem.grid()), Rule::Nnls, &mut |_| ());
             factors = steps::alternate(self.problem, factors.clone(), sums).normalised().unwrap_or(factors);
         }
         factors
@@ -181,6 +209,8 @@ struct Trials {
     best: State,
     starts: usize,
     at_best: usize,
+    /// Whether even the best start gained too little over the rank below.
+    futile: bool,
 }
 
 /// The state of least cost, among those that use every component if there are any.

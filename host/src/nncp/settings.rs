@@ -37,7 +37,7 @@ pub struct Settings {
     /// The most starts on each half of the sample; fewer run if they agree
     #[arg(long, default_value_t = DEFAULT_RESTARTS, value_name = "N")]
     pub restarts: usize,
-    /// The most passes over all pixels [default: 200, or 5000 with ao-admm]
+    /// The most passes over all pixels [default: 200, or 1000 with ao-admm]
     #[arg(long, value_name = "N")]
     pub max_passes: Option<usize>,
 }

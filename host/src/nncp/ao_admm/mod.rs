@@ -27,6 +27,9 @@ const SWEEPS: usize = 3;
 const ERROR_NOISE: f64 = 1e-7;
 /// Successive iterations that must all be within the tolerance.
 const CALM_ITERATIONS: usize = 4;
+/// The factors may drift along a flat valley for ever. So a fit has also converged when this many
+/// iterations together lower the cost by less than this share, which is the paper's tolerance.
+const STALL: (usize, f64) = (40, 1e-6);
 
 pub fn solve(
     problem: &Problem,
@@ -38,7 +41,7 @@ pub fn solve(
 ) -> Result<State> {
     let (least_move, limit) = match effort {
         Effort::Trial => (1e-4, 300),
-        Effort::Final => (3e-6, settings.max_passes.unwrap_or(5000)),
+        Effort::Final => (3e-6, settings.max_passes.unwrap_or(1000)),
     };
     // The sample's pixels are rescaled, so abundances can sum to one only on the data themselves.
     let sum_to_one = settings.sum_to_one && effort == Effort::Final;
@@ -57,8 +60,9 @@ pub fn solve(
 
     let mut state = solver.evaluate(factors)?;
     passes += 1;
-    let (mut anderson, mut calm) = (Anderson::default(), 0);
-    while calm < CALM_ITERATIONS && passes < limit {
+    let (mut anderson, mut calm, mut costs) = (Anderson::default(), 0, Vec::new());
+    while !state.converged && passes < limit {
+        costs.push(state.cost);
         progress.step(1)?;
         let Some(refitted) = solver.refit(&state) else { break };
         let current = state.factors.entries.component_mul(&weights.entries);
@@ -86,8 +90,11 @@ pub fn solve(
             eprintln!("{passes} cost {:.10e} move {moved:.2e}", state.cost);
         }
         calm = if moved <= least_move { calm + 1 } else { 0 };
+        let stalled =
+            costs.iter().rev().nth(STALL.0).is_some_and(|earlier| earlier - state.cost <= STALL.1 * state.cost);
+        state.converged = calm == CALM_ITERATIONS || stalled;
     }
-    Ok(State { passes, converged: calm == CALM_ITERATIONS, ..state })
+    Ok(State { passes, ..state })
 }
 
 /// The factors on the signatures that bring free abundances nearest to summing to one.

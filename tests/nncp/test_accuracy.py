@@ -1,0 +1,71 @@
+"""Real images and independent phantoms."""
+
+import numpy as np
+import pytest
+import tifffile
+from command import curves, run, summary
+from scipy.io import loadmat
+from trilinear import decompose
+
+
+def matches_truth(result, folder):
+    truth = np.load(folder / "truth.npz")
+    score, order = result.match(truth["emission"], truth["excitation"])
+    maps = zip(result.image("abundance")[order], truth["abundance"], strict=True)
+    return score >= 0.999 and all(np.corrcoef(found.ravel(), true.ravel())[0, 1] > 0.97 for found, true in maps)
+
+
+@pytest.mark.parametrize("arguments", [(), ("--rank", 3, "--seed", 1), ("--rank", 3, "--solver", "ao-admm")])
+def test_the_leica_images_hold_three_dyes(data, tmp_path, arguments):
+    result = decompose(tmp_path, data / "leica_3dye_multiexc" / "experiment.toml", *arguments, axes=())
+    assert result.summary["rank"] == 3 and result.summary["converged"]
+    assert result.summary["relative_error"] <= 0.1665
+    wavelengths, emission = curves(result.folder / "emission.csv")
+    assert sorted(wavelengths[emission.argmax(0)]) == [530, 570, 610]
+
+
+def test_amino_acids_follow_their_concentrations(data, tmp_path):
+    file = data / "amino" / "claus.mat"
+    run("nncp", file, "--var", "X", "--axes", "sample,emission,excitation", "--out", tmp_path)
+    found = summary(tmp_path)
+    assert found["rank"] == 3 and found["relative_error"] <= 0.02515 and found["corcondia"] >= 99.5
+    scores = curves(tmp_path / "scores.csv")[1][:, :3]
+    assert np.corrcoef(scores.T, loadmat(file)["y"].T)[:3, 3:].max(0).min() >= 0.998
+
+
+def test_gaussians_have_rank_three_and_corcondia_collapses_at_four(phantom, tmp_path):
+    folder = phantom("gaussians")
+    result = decompose(tmp_path, folder / "data.npy")
+    assert result.summary["rank"] == 3 and result.summary["corcondia"] > 99
+    assert matches_truth(result, folder)
+    evidence = {entry["rank"]: entry for entry in result.summary["rank_evidence"]}
+    assert evidence[3]["split_half"] > 0.999 and evidence[4]["corcondia"] < 50
+    assert decompose(tmp_path, folder / "data.npy", "--rank", 4).summary["corcondia"] < 50
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_both_solvers_recover_the_retina(phantom, tmp_path, rank):
+    folder = phantom("retina", "--rank", rank, "--size", 150, 200)
+    varpro, admm = (decompose(tmp_path, folder / "data.npy", "--solver", solver) for solver in ("varpro", "ao-admm"))
+    for result in (varpro, admm):
+        assert result.summary["rank"] == rank and result.summary["converged"]
+        assert matches_truth(result, folder)
+    assert varpro.summary["full_passes"] <= 12
+    assert np.abs(varpro.emission - admm.emission).max() < 1e-4
+    assert varpro.summary["relative_error"] == pytest.approx(admm.summary["relative_error"], rel=1e-6)
+
+
+def test_decays_decompose_as_band_by_time(phantom, tmp_path):
+    folder = phantom("artery")
+    run("nncp", folder / "data.npy", "--axes", "y,x,time", "--bands", 3, "--out", tmp_path)
+    truth = np.load(folder / "truth.npz")
+    bands, decays = curves(tmp_path / "emission.csv")[1], curves(tmp_path / "time.csv")[1]
+    signatures = np.einsum("br,tr->btr", bands, decays).reshape(-1, bands.shape[1])
+    order = np.abs(signatures[:, None] - truth["signatures"][:, :, None]).sum(0).argmin(1)
+    assert sorted(order) == [0, 1, 2]
+
+    def wmape(found, true):
+        return 100 * np.abs(found - true).sum() / true.sum()
+
+    assert wmape(tifffile.imread(tmp_path / "fraction.ome.tif")[order], truth["abundance"]) <= 4.5
+    assert wmape(signatures[:, order], truth["signatures"]) <= 2.0
