@@ -9,13 +9,13 @@ const PALETTE: [u32; 12] = [
 /// Marks a pixel without a value. It lies on no colour scale that we use.
 pub(super) const MISSING: [u8; 3] = [0xc8, 0xcc, 0xd2];
 
-pub(super) fn rgb(index: usize) -> [u8; 3] {
+pub(crate) fn rgb(index: usize) -> [u8; 3] {
     let [_, channels @ ..] = PALETTE[index % PALETTE.len()].to_be_bytes();
     channels
 }
 
 /// The same hue at full brightness, for adding light on black.
-pub(super) fn glowing(index: usize) -> [u8; 3] {
+pub(crate) fn glowing(index: usize) -> [u8; 3] {
     let colour = rgb(index).map(u32::from);
     let brightest = colour[0].max(colour[1]).max(colour[2]);
     colour.map(|channel| (channel * 255 / brightest) as u8)

@@ -3,13 +3,14 @@
 //! [`Page`] is the toolkit. Each command has a module that fills one.
 
 pub mod classify;
+pub mod compare;
 pub mod lifetime;
 pub mod nmf;
 pub mod nncp;
 pub mod unmix;
 
 mod abundance;
-mod colour;
+pub(crate) mod colour;
 mod map;
 mod number;
 mod page;
