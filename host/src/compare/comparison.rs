@@ -147,3 +147,38 @@ fn powerless(name: &str, least_p_value: f64, outcome: Option<&Outcome>) -> Strin
     };
     format!("{name}: {cause} for any difference to be significant. The least possible p-value is {least_p_value:.3}.")
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_distr::StandardNormal;
+    use rand_pcg::Pcg64Mcg;
+
+    use super::*;
+    use crate::progress::Silent;
+
+    /// The share of cohorts of 10 + 5 noisy spectra that are rejected, with the first group's peak shifted.
+    fn rejected(cohorts: u32, shift_nm: f64) -> f64 {
+        let mut random = Pcg64Mcg::seed_from_u64(0);
+        let mut normal = || random.sample::<f64, _>(StandardNormal);
+        let grid: Vec<f64> = (0..26).map(|band| 470.0 + 10.0 * f64::from(band)).collect();
+        let indices: Vec<usize> = (0..15).map(|member| member / 10).collect();
+        let groups = Groups::new(&["a".into(), "b".into()], &indices, None).unwrap();
+        let is_rejected = |_: &u32| {
+            let spectrum = |&group: &usize| {
+                let (peak, height) = (540.0 + 2.0 * normal() + [shift_nm, 0.0][group], 1.0 + 0.05 * normal());
+                grid.iter().map(|nm| height * (-((nm - peak) / 45.0).powi(2) / 2.0).exp() + 0.01 * normal()).collect()
+            };
+            let curves = Curves { name: String::new(), grid: grid.clone(), values: indices.iter().map(spectrum).collect() };
+            Comparison::new(vec![curves], groups.clone(), &Settings::default(), 0, &Silent).unwrap().tests[0].significant
+        };
+        (0..cohorts).filter(is_rejected).count() as f64 / f64::from(cohorts)
+    }
+
+    #[test]
+    fn null_cohorts_are_rejected_at_the_stated_level_and_shifted_ones_nearly_always() {
+        let level = rejected(1000, 0.0);
+        assert!((0.025..=0.065).contains(&level), "{level}");
+        assert!(rejected(100, 12.0) >= 0.95);
+    }
+}
