@@ -60,7 +60,9 @@ def test_components_are_matched_by_spectrum_and_every_output_follows(sheet, tmp_
     shifted, other = found["components"]
     assert found["rank"] == 2 and shifted["significant"] and not other["significant"]
     assert shifted["p_value"] == 2 * shifted["paper_p_value"]
-    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=2) and other["peak_nm"] == pytest.approx(600, abs=2)
+    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=2) and other["peak_nm"] == pytest.approx(
+        600, abs=2
+    )
     assert min(float(row["congruence"]) for row in table(out / "matching.csv")) > 0.97
     assert {row["rank"] for row in table(out / "ranks.csv")} >= {"1", "2", "3"}
     for n in range(12):
@@ -82,7 +84,12 @@ def test_shuffled_rows_and_a_tiled_donor_give_the_same_result(sheet, tmp_path):
     run("compare", sheet, *OPTIONS, "--rank", 2, "--out", tmp_path / "changed")
     assert p_values(tmp_path / "changed") == p_values(tmp_path / "plain")
     spectra = [
-        [float(value) for row in table(tmp_path / out / "curves.csv") if row["name"] == "d7" for value in [*row.values()][2:]]
+        [
+            float(value)
+            for row in table(tmp_path / out / "curves.csv")
+            if row["name"] == "d7"
+            for value in [*row.values()][2:]
+        ]
         for out in ("plain", "changed")
     ]
     np.testing.assert_allclose(*spectra, atol=0.05)

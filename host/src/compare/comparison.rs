@@ -169,8 +169,10 @@ mod tests {
                 let (peak, height) = (540.0 + 2.0 * normal() + [shift_nm, 0.0][group], 1.0 + 0.05 * normal());
                 grid.iter().map(|nm| height * (-((nm - peak) / 45.0).powi(2) / 2.0).exp() + 0.01 * normal()).collect()
             };
-            let curves = Curves { name: String::new(), grid: grid.clone(), values: indices.iter().map(spectrum).collect() };
-            Comparison::new(vec![curves], groups.clone(), &Settings::default(), 0, &Silent).unwrap().tests[0].significant
+            let curves =
+                Curves { name: String::new(), grid: grid.clone(), values: indices.iter().map(spectrum).collect() };
+            Comparison::new(vec![curves], groups.clone(), &Settings::default(), 0, &Silent).unwrap().tests[0]
+                .significant
         };
         (0..cohorts).filter(is_rejected).count() as f64 / f64::from(cohorts)
     }
