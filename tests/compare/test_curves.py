@@ -110,7 +110,9 @@ def test_a_shift_is_found_on_an_uneven_grid_with_gaps(compare):
     found = compare(["group", *GRID], rows)
     (shift,) = found["shifts"]
     assert found["significant"] and (shift["group"], shift["reference"]) == ("AMD", "control")
-    assert shift["low"] < -12 < shift["high"] < 0 and found["peak_nm"] == pytest.approx(507, abs=4)
+    peaks = np.random.default_rng(0).normal([503] * 10 + [515] * 5, 2)
+    assert shift["estimate"] == pytest.approx(np.median(peaks[:10, None] - peaks[10:]), abs=1)
+    assert found["peak_nm"] == pytest.approx(peaks.mean(), abs=2)
 
 
 def test_shape_only_ignores_brightness_but_not_a_shift(compare):
@@ -158,6 +160,7 @@ FOUR = [["a", 1, 2, 3, 4], ["a", 2, 3, 4, 6], ["b", 1, 5, 3, 2], ["b", 4, 4, 1, 
         ("group 1 2 2 4", FOUR, "lie at 2"),
         ("group left1 left2 right1 right2", FOUR, "--columns"),
         ("group id wavelength value error", FOUR, "a row for each curve"),
+        ("group id age weight value", FOUR, "--columns"),
         ("group 1 2 3 4", [*FOUR, ["b", 1, "nan", "nan", "nan"]], "line 6 lacks 3"),
         ("group 1 2 3 4", [*FOUR, ["b", 1, "high", 2, 3]], "is not a number"),
     ],

@@ -79,6 +79,12 @@ def test_force_keeps_an_earlier_result_that_the_run_reads(results):
     assert (out / "model.json").exists()
 
 
+def test_force_keeps_simulated_data(tmp_path):
+    run("simulate", "retina", "--size", 20, 30, "--out", tmp_path)
+    run("nncp", tmp_path / "experiment.toml", "--rank", 2, "--out", tmp_path, "--force")
+    run("info", tmp_path / "experiment.toml")
+
+
 def test_bad_input_leaves_no_folder_and_costs_no_result(results, tmp_path):
     _, out = results
     before = contents(out)

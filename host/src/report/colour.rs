@@ -6,6 +6,11 @@ const PALETTE: [u32; 12] = [
     0xaa4499,
 ];
 
+const GLOWING: [u32; PALETTE.len()] = [
+    0x1470ff, 0xff8200, 0x00e63c, 0xff46c8, 0xff2d00, 0x32dcff, 0xffe650, 0x7846ff, 0xd21450, 0xb4c800, 0x28e6b4,
+    0xd23cff,
+];
+
 /// Marks a pixel without a value. It lies on no colour scale that we use.
 pub(super) const MISSING: [u8; 3] = [0xc8, 0xcc, 0xd2];
 
@@ -14,11 +19,10 @@ pub(crate) fn rgb(index: usize) -> [u8; 3] {
     channels
 }
 
-/// The same hue at full brightness, for adding light on black.
+/// The colour for adding light on black: a purer, brighter one of like hue, so that mixtures stay readable.
 pub(crate) fn glowing(index: usize) -> [u8; 3] {
-    let colour = rgb(index).map(u32::from);
-    let brightest = colour[0].max(colour[1]).max(colour[2]);
-    colour.map(|channel| (channel * 255 / brightest) as u8)
+    let [_, channels @ ..] = GLOWING[index % GLOWING.len()].to_be_bytes();
+    channels
 }
 
 pub(super) fn css([red, green, blue]: [u8; 3]) -> String {

@@ -109,7 +109,7 @@ impl<'a> Map<'a> {
     }
 
     fn on_scale(&self, plane: &[f32]) -> (Vec<u8>, ColourBar) {
-        let [low, high] = self.range.unwrap_or_else(|| usual_range(plane, self.from_zero));
+        let [low, high] = self.range.unwrap_or_else(|| rounded_outward(usual_range(plane, self.from_zero)));
         let top = f32::from(LEVELS - 1);
         let (offset, gain) = (low as f32, top / (high - low) as f32);
         let level = |value: f32| if value.is_nan() { LEVELS } else { ((value - offset) * gain + 0.5).min(top) as u8 };
@@ -117,7 +117,7 @@ impl<'a> Map<'a> {
         let palette = (0..LEVELS.into()).map(|level| shade(level, LEVELS.into())).chain([MISSING]);
         let bar = ColourBar {
             stops: (0..12).map(|stop| colour::css(shade(stop, 12))).collect(),
-            labels: [low, (low + high) / 2.0, high].map(|value| with_digits(value, 3)),
+            labels: [low, (low + high) / 2.0, high].map(|value| with_digits(value, 6)),
         };
         (self.encode(&plane.iter().map(|&value| level(value)).collect::<Vec<_>>(), Some(palette.collect())), bar)
     }
@@ -190,6 +190,12 @@ fn usual_range(plane: &[f32], from_zero: bool) -> [f64; 2] {
     let [low, high] = quantiles.filter(|[low, high]| low < high).unwrap_or_else(extremes).map(f64::from);
     let low = if from_zero || low.is_nan() { 0.0 } else { low };
     [low, if high > low { high } else { low + 1.0 }]
+}
+
+/// Widens a range by a few percent, so that its ends and its middle are round.
+fn rounded_outward([low, high]: [f64; 2]) -> [f64; 2] {
+    let step = round_step((high - low) / 30.0);
+    [(low / step).floor() * step, (high / step).ceil() * step]
 }
 
 struct ColourBar {

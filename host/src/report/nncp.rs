@@ -1,6 +1,6 @@
 //! The report of `fluomix nncp`.
 
-use super::{Page, Plot, Series, axis_label, percent, rounded};
+use super::{Page, Plot, Series, axis_label, percent};
 use crate::array::{Axis, AxisKind};
 use crate::model::Model;
 use crate::nncp::{CoreConsistency, Evidence, Fit};
@@ -11,16 +11,21 @@ use crate::row;
 /// The most off-diagonal entries that a core plot shows, the largest first.
 const MAX_OFF_DIAGONAL: usize = 60;
 
+/// CORCONDIA below this needs an explanation.
+const LOW_CORCONDIA: f64 = 50.0;
+
 /// Puts the page together.
 pub fn page(fit: &Fit, matches: &[Match], maps: &Maps, summary: &Summary) -> Page {
     let mut page = Page::new("NNCP decomposition", summary);
     page.headline("Components", fit.model.rank());
     page.headline("Relative error", percent(fit.relative_error));
-    page.headline("CORCONDIA", format!("{:.1}", fit.core.corcondia));
+    page.headline("CORCONDIA", corcondia(&fit.core));
+    if let Some(agreement) = split_half(fit) {
+        page.headline("Split-half agreement", format!("{agreement:.3}"));
+    }
     let size: Vec<String> = maps.abundance.shape.axes.iter().map(|axis| axis.len.to_string()).collect();
     page.headline(if maps.abundance.is_of_samples() { "Samples" } else { "Pixels" }, size.join(" × "));
     page.headline("Channels observed", format!("{} of {}", fit.model.channels.count(), fit.model.channels.cells()));
-    page.headline(if fit.converged { "Passes to converge" } else { "Passes, not converged" }, fit.full_passes);
     fit.warnings.iter().for_each(|warning| page.warning(warning));
 
     spectra(&mut page, &fit.model);
@@ -59,6 +64,13 @@ fn spectra(page: &mut Page, model: &Model) {
 
 fn rank(page: &mut Page, fit: &Fit) {
     page.section("Choice of rank", &fit.rank_reason);
+    if let Some(agreement) = split_half(fit).filter(|_| fit.core.corcondia < LOW_CORCONDIA) {
+        page.text(&format!(
+            "CORCONDIA is low at this rank. That can mean too many components, but it also happens when spectra are \
+             alike or few channels are observed. Split-half agreement, here {agreement:.3}, tells these apart: \
+             components that only fit noise do not recur in both halves of the pixels."
+        ));
+    }
     if fit.evidence.len() > 1 {
         let ranks: Vec<f64> = fit.evidence.iter().map(|entry| entry.rank as f64).collect();
         let by_rank = |title: &str, label: &str, value: fn(&Evidence) -> f64| {
@@ -102,12 +114,20 @@ fn rank(page: &mut Page, fit: &Fit) {
     page.figures(neighbours.map(|entry| core_plot(entry.rank, if entry.chosen { &fit.core } else { &entry.core })));
 }
 
+fn corcondia(core: &CoreConsistency) -> String {
+    if core.corcondia < 0.0 { "below 0".to_owned() } else { format!("{:.1}", core.corcondia) }
+}
+
+fn split_half(fit: &Fit) -> Option<f64> {
+    fit.evidence.iter().find(|entry| entry.chosen)?.split_half
+}
+
 fn core_plot(rank: usize, core: &CoreConsistency) -> Plot {
     let off_diagonal = &core.off_diagonal[..core.off_diagonal.len().min(MAX_OFF_DIAGONAL)];
     let (ones, all) = (core.diagonal.len() as f64, (core.diagonal.len() + off_diagonal.len()) as f64);
     let from = |first: f64| (0..).map(move |index| first + f64::from(index));
     let ideal = Series::line("ideal", [0.0, ones + 0.5, ones + 0.5, all + 1.0], [1.0, 1.0, 0.0, 0.0]).grey().dashed();
-    let plot = Plot::new(&format!("Rank {rank}: CORCONDIA {}", rounded(core.corcondia)), "core entry", "value")
+    let plot = Plot::new(&format!("Rank {rank}: CORCONDIA {}", corcondia(core)), "core entry", "value")
         .small()
         .including_y(-0.05)
         .with(ideal)

@@ -77,7 +77,7 @@ impl Page {
     /// An empty page, which names the summary's inputs at the top and lists its settings at the foot.
     pub fn new(title: &str, summary: &Summary) -> Self {
         let mut settings = Vec::new();
-        for field in ["command", "version", "seed", "backend"] {
+        for field in ["command", "version", "seed", "backend", "full_passes", "converged"] {
             flatten(field, summary.get(field), &mut settings);
         }
         flatten("", summary.get("settings"), &mut settings);

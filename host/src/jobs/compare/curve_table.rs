@@ -12,8 +12,6 @@ use crate::read::table::{Labels, Row, Table};
 /// Columns that name a row, even if they hold numbers.
 const IDENTIFIERS: [&str; 10] =
     ["", "unnamed: 0", "id", "index", "name", "sample", "subject", "donor", "patient", "file"];
-/// Columns that show a table to have a row for each point.
-const COORDINATES: [&str; 5] = ["wavelength", "lambda", "nm", "time", "position"];
 /// The principal functions take time in the square of the smaller of a table's two sides.
 const MAX_SMALLER_SIDE: usize = 2000;
 
@@ -41,7 +39,7 @@ pub fn read(path: &Path, group: &str, prefix: Option<&str>) -> Result<CurveTable
     };
     let candidates: Vec<usize> = others.iter().copied().filter(wanted).collect();
     let positioned = by_position(&table, &candidates)?;
-    let columns = if positioned.is_empty() { in_order(&table, &candidates)? } else { positioned };
+    let columns = if positioned.is_empty() { in_order(&table, &candidates, prefix.is_some())? } else { positioned };
 
     let (mut grid, mut values, mut unused) =
         (Vec::new(), vec![Vec::new(); table.rows.len()], vec![false; table.width()]);
@@ -108,16 +106,15 @@ fn split_name(table: &Table, name: &str) -> Option<([String; 2], f64)> {
     Some(([&name[..start], &name[end..]].map(|text| text.trim().to_lowercase()), number(&name[start..end])?))
 }
 
-/// The columns that hold any number, evenly spaced.
-fn in_order(table: &Table, candidates: &[usize]) -> Result<Vec<Column>> {
-    let is_numeric = |&&column: &&usize| table.rows.iter().any(|row| matches!(table.number(row, column), Ok(Some(_))));
-    let numeric: Vec<usize> = candidates.iter().filter(is_numeric).copied().collect();
-    let is_coordinate = |name: &&String| {
-        name.to_lowercase().split(|c: char| !c.is_alphabetic()).next().is_some_and(|word| COORDINATES.contains(&word))
-    };
-    match numeric.iter().map(|&column| &table.header[column]).find(is_coordinate) {
-        Some(name) if numeric.len() > 1 => Err(table.refusal(format!(
-            "the column {name:?} suggests a row for each point; give a row for each curve, and a column for each position"
+/// The columns that hold any number, evenly spaced. Several could as well be unrelated, so the user has to choose them.
+fn in_order(table: &Table, candidates: &[usize], chosen: bool) -> Result<Vec<Column>> {
+    let is_numeric = |&column: &usize| table.rows.iter().any(|row| matches!(table.number(row, column), Ok(Some(_))));
+    let numeric: Vec<usize> = candidates.iter().copied().filter(is_numeric).collect();
+    match numeric[..] {
+        [first, second, ..] if !chosen => Err(table.refusal(format!(
+            "the columns {:?} and {:?} name no positions; give a row for each curve and name each column by its \
+             position, such as 450, or choose the columns with --columns PREFIX",
+            table.header[first], table.header[second]
         ))),
         _ => Ok(numeric.into_iter().zip((1..).map(f64::from)).collect()),
     }

@@ -86,7 +86,7 @@ pub fn page(study: &Study, summary: &Summary) -> Page {
         "Result",
         &format!(
             "The curves' principal scores, up to {} of the variance, each get an Anderson-Darling test over {counted}. \
-             The paper's p-value is the least of these times their number. Multiplied again by the number of \
+             The p-value of Dey et al.'s paper is the least of these times their number. Multiplied again by the number of \
              components, it is the p-value that decides, at the level {}. A p-value above that does not show that \
              the groups are alike.",
             percent(study.settings.variance),
@@ -94,10 +94,7 @@ pub fn page(study: &Study, summary: &Summary) -> Page {
         ),
     );
     page.table("", &tables::tests(study));
-    page.table(
-        "Shifts from the reference group (Hodges-Lehmann; the intervals are not adjusted)",
-        &tables::shifts(study),
-    );
+    page.table("Shifts from the reference group, with unadjusted intervals", &tables::shifts(study));
     page.table("The test of each score", &tables::score_tests(study));
     for test in tests {
         page.section(&study.title(test), "");
