@@ -14,6 +14,7 @@ import tifffile
 from command import refusal
 from formats.reading import attempt, counts, quick_refusal, values
 from formats.writing import write_lif, write_lsm, write_nd2, write_ptu, write_sdt, zipped
+from PIL import Image
 
 CUBE = counts(5, 16, 16)
 
@@ -35,6 +36,7 @@ WRITERS = {
     "imagej.tif": lambda path: tifffile.imwrite(path, CUBE, imagej=True),
     "cube.ome.tif": lambda path: tifffile.imwrite(path, CUBE),
     "cube.lsm": lambda path: write_lsm(path, CUBE[None], [[500 + band, 501 + band] for band in range(5)]),
+    "mask.png": lambda path: Image.fromarray(CUBE[0]).save(path),
     "cube.lif": lambda path: write_lif(path, {"scan": CUBE[None]}),
     "cube.nd2": lambda path: write_nd2(path, CUBE[..., :2].copy()),
     "plain.sdt": lambda path: write_sdt(path, [CUBE, CUBE]),
@@ -162,6 +164,11 @@ def test_nesting_past_the_limit_is_refused(tmp_path):
         file.create_dataset("a/" * 40 + "cube", data=CUBE)
     for path in tmp_path.iterdir():
         assert "32 levels" in quick_refusal(path)
+
+
+def test_a_table_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "wide.csv").write_text("1," * 5_000_001)
+    assert "5000000 cells" in quick_refusal(tmp_path / "wide.csv")
 
 
 def test_what_is_not_an_input_is_refused_by_name(tmp_path):

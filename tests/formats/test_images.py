@@ -1,4 +1,4 @@
-"""TIFF in its dialects, series of files, LIF and ND2."""
+"""TIFF in its dialects, series of files, LIF, ND2 and PNG."""
 
 import liffile
 import nd2
@@ -8,6 +8,7 @@ import tifffile
 from command import refusal, run
 from formats.reading import assert_reads, counts, info
 from formats.writing import write_lif, write_lsm, write_nd2
+from PIL import Image
 
 
 @pytest.mark.parametrize(
@@ -140,6 +141,18 @@ def test_nd2_gives_channels_and_its_bit_depth(tmp_path):
         np.testing.assert_array_equal(opened.read_frame(0), stack.transpose(2, 0, 1))
     assert_reads(path, stack.transpose(2, 0, 1))
     assert info(path)["saturated"] == 1
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "I;16", "RGB", "RGBA"])
+def test_png_gives_its_stored_values_without_transparency(tmp_path, mode):
+    image = counts(6, 11, dtype=np.uint8)
+    stored = {"1": image > 50, "P": image % 4, "I;16": image * np.uint16(600), "L": image}
+    expected = stored.get(mode, counts(6, 11, len(mode), dtype=np.uint8))
+    picture = Image.fromarray(expected)
+    if mode == "P":
+        picture.putpalette([255, 0, 0, 0, 255, 0, 0, 0, 255, 9, 9, 9])
+    picture.save(tmp_path / "mask.png")
+    assert_reads(tmp_path / "mask.png", expected[..., :3] if mode == "RGBA" else expected * np.uint8(1))
 
 
 def test_a_series_is_in_natural_order_by_folder_or_pattern(tmp_path):

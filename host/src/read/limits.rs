@@ -13,6 +13,8 @@ pub const NESTING: usize = 32;
 const NAME_BYTES: usize = 1024;
 /// Bytes in a text table or header.
 pub const TEXT_BYTES: usize = 64 << 20;
+/// Cells in a text table, counting those that short rows leave out.
+const CELLS: usize = 5_000_000;
 /// Bytes in one array.
 const ARRAY_BYTES: u64 = 1 << 40;
 /// Any file may expand to this many bytes.
@@ -61,6 +63,16 @@ pub fn expansion(stored: usize, decoded: u64, ratio: u64) -> Result<()> {
 pub fn parts(count: usize) -> Result<()> {
     if count > PARTS {
         return Err(Error::input(format!("it has more than {PARTS} parts, which is the limit; split it")));
+    }
+    Ok(())
+}
+
+/// Refuses a text table that has grown to `count` cells.
+pub fn cells(count: usize) -> Result<()> {
+    if count > CELLS {
+        return Err(Error::input(format!(
+            "it has more than {CELLS} cells, which is the limit; save the numbers as NPY"
+        )));
     }
     Ok(())
 }

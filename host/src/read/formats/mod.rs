@@ -6,6 +6,7 @@ mod mat5;
 mod matrix;
 mod microscope;
 mod npy;
+mod png;
 mod ptu;
 mod sdt;
 
@@ -44,6 +45,8 @@ pub enum Format {
     Ptu,
     /// An ENVI header or its file of values.
     Envi,
+    /// PNG.
+    Png,
     /// Rows of numbers.
     Text,
 }
@@ -55,12 +58,13 @@ fn extension(path: &Path) -> String {
 impl Format {
     /// Tells the format by a file's first bytes or, where it has no signature, by its name.
     pub(super) fn of(path: &Path, bytes: &[u8]) -> Result<Self> {
-        const SIGNATURES: [(&[u8], Format); 12] = [
+        const SIGNATURES: [(&[u8], Format); 13] = [
             (b"\x93NUMPY", Format::Npy),
             (b"PK\x03\x04", Format::Npz),
             (b"MATLAB 5.0", Format::Mat5),
             (b"MATLAB 7.3", Format::Mat73),
             (b"\x89HDF\r\n\x1a\n", Format::Hdf5),
+            (b"\x89PNG", Format::Png),
             (b"PQTTTR", Format::Ptu),
             (b"II*\0", Format::Tiff),
             (b"MM\0*", Format::Tiff),
@@ -84,13 +88,14 @@ impl Format {
                 "fluomix cannot read Nuance .im3 files. Open the cube in Nuance or inForm and save it as a series of \
                  TIFF images, one a wavelength; then give their folder, with --emission-nm",
             )),
+            "mat" if matches!(bytes.get(126..128), Some(b"IM" | b"MI")) => Ok(Self::Mat5),
             "mat" => Err(damaged("it has no header of MATLAB 5 or later; if it is whole, use `save -v7`")),
-            name @ ("npy" | "npz" | "tif" | "tiff" | "btf" | "lsm" | "czi" | "ptu") => {
+            name @ ("npy" | "npz" | "tif" | "tiff" | "btf" | "lsm" | "czi" | "ptu" | "png") => {
                 Err(damaged(format!("it does not start as a .{name} file does")))
             }
             _ if envi::header_of(path).is_some() => Ok(Self::Envi),
             _ => Err(Error::input(
-                "its format is unknown; fluomix reads TIFF, LSM, CZI, LIF, ND2, SDT, PTU, ENVI, NPY, NPZ, MAT and HDF5",
+                "its format is unknown; fluomix reads TIFF, LSM, CZI, LIF, ND2, SDT, PTU, ENVI, NPY, NPZ, MAT, HDF5 and PNG",
             )),
         }
     }
@@ -114,6 +119,7 @@ impl Format {
             Self::Sdt => sdt::catalog(source),
             Self::Ptu => ptu::read(source, options.keep_frames).map(Catalog::single),
             Self::Envi => envi::open(path, source).map(Catalog::single),
+            Self::Png => png::read(source).map(Catalog::single),
             Self::Text => matrix::read(source, extension(path) == "asc").map(Catalog::single),
         }
     }
@@ -134,6 +140,7 @@ impl fmt::Display for Format {
             Self::Sdt => "SDT",
             Self::Ptu => "PTU",
             Self::Envi => "ENVI",
+            Self::Png => "PNG",
             Self::Text => "text",
         })
     }

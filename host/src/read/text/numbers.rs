@@ -22,6 +22,12 @@ impl Cell {
         if MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) {
             return Self::Missing;
         }
+        // Nearly every cell is plain, and has no point where one could part thousands.
+        if let Some(value) = text.parse::<f64>().ok().filter(|value| value.is_finite())
+            && text.bytes().nth_back(3) != Some(b'.')
+        {
+            return Self::Number(value, text.contains('.').then_some('.'));
+        }
         let (text, divisor) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent.trim_end(), 100.0));
         let text = text.replace('−', "-");
         let parse =

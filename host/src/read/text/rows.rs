@@ -9,6 +9,8 @@ use crate::{Error, Result};
 const SAMPLE_ROWS: usize = 200;
 /// In order of trust: a comma may be a decimal mark, and a space part of a name.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
+/// What follows `#` in a cell rather than in a comment.
+const SPREADSHEET_ERRORS: [&str; 7] = ["N/A", "DIV/0!", "VALUE!", "REF!", "NAME?", "NUM!", "NULL!"];
 
 /// The rows of a text that are not blank.
 pub struct Rows {
@@ -29,7 +31,7 @@ pub fn split(bytes: &[u8]) -> Result<Rows> {
     let (mut lines, mut comments) = (Vec::new(), Vec::new());
     for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
         let start = line.trim_start();
-        match start.strip_prefix('#').filter(|rest| !rest.starts_with("N/A")) {
+        match start.strip_prefix('#').filter(|rest| !SPREADSHEET_ERRORS.iter().any(|error| rest.starts_with(error))) {
             Some(comment) => comments.push((index + 1, comment.trim_start_matches(['#', ' ']))),
             None if start.is_empty() => {}
             None => lines.push((index + 1, line)),
@@ -83,9 +85,11 @@ fn parse(lines: &[(usize, &str)], separator: u8) -> Result<Vec<Row>> {
     }
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    let mut rows = Vec::new();
+    let (mut rows, mut count) = (Vec::new(), 0);
     for record in reader.records() {
         let record = record.map_err(Error::input)?;
+        count += record.len();
+        limits::cells(count)?;
         let line =
             record.position().and_then(|position| lines.get(position.line() as usize - 1)).map_or(0, |line| line.0);
         let cells: Vec<_> = record.iter().map(|cell| cell.trim().to_owned()).collect();

@@ -8,11 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::numbers::Cell;
 use super::rows::{self, Rows};
+use crate::read::limits;
 use crate::read::source::Source;
 use crate::{Error, Result};
-
-/// The most cells in a table, counting those that short rows leave out.
-const CELLS: usize = 1 << 25;
 
 /// One row of a table.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +38,14 @@ impl Row {
 
     pub(super) fn starts_with_number(&self) -> bool {
         self.filled().map(Cell::of).find(|&cell| cell != Cell::Missing).is_some_and(Cell::is_number)
+    }
+
+    /// Whether the row is numbers after a first cell such as `ca. 500` or `#REF!`, and so no header.
+    fn has_mistyped_start(&self) -> bool {
+        let first = self.cell(0);
+        let is_nearly_a_number =
+            first.contains(char::is_numeric) || first.starts_with('#') || first.parse::<f64>().is_ok();
+        is_nearly_a_number && self.width() > 1 && self.filled().skip(1).all(|cell| Cell::of(cell) != Cell::Text)
     }
 
     fn holds_only_units(&self) -> bool {
@@ -76,7 +82,7 @@ fn folded(name: &str) -> String {
 }
 
 impl Table {
-    /// Reads a table whose rows start with a number. It may have a header.
+    /// Reads a table whose rows start with a number. It may have a header. Columns of remarks are left out.
     pub fn read(path: &Path) -> Result<Self> {
         let table = Self::numeric(Source::open(path)?.bytes()).map_err(|error| error.in_file(path))?;
         Ok(Self { file: Some(path.to_owned()), ..table })
@@ -93,14 +99,8 @@ impl Table {
     pub(in crate::read) fn numeric(bytes: &[u8]) -> Result<Self> {
         let Rows { separator, rows: mut above, comment } = rows::split(bytes)?;
         let start = above.iter().position(Row::starts_with_number);
-        // A first row whose first number is mistyped must not pass for the header.
-        let is_mistyped = |row: &Row| {
-            let others_are_numbers = row.filled().skip(1).all(|cell| Cell::of(cell) != Cell::Text);
-            row.filled().count() > 1
-                && row.cell(0).starts_with(|first: char| first.is_ascii_digit())
-                && others_are_numbers
-        };
-        let start = start.map(|start| start - above[..start].iter().rev().take_while(|row| is_mistyped(row)).count());
+        let start =
+            start.map(|start| start - above[..start].iter().rev().take_while(|row| row.has_mistyped_start()).count());
         let mut rows = above.split_off(
             start.ok_or_else(|| Error::input("no row starts with a number; give a table of plain numbers"))?,
         );
@@ -124,7 +124,22 @@ impl Table {
         if let (Some(header), Some(units)) = (&mut header, units) {
             header.cells[0] += &format!(" {}", units.cell(0));
         }
-        Self::new(header, rows, separator)
+        Ok(Self::new(header, rows, separator)?.without_remarks())
+    }
+
+    /// Drops the columns that hold words and nothing like a number.
+    fn without_remarks(mut self) -> Self {
+        let is_word = |cell: &str| cell.starts_with(char::is_alphabetic) && Cell::of(cell) == Cell::Text;
+        let is_remark = |column: usize| {
+            let mut cells = self.rows.iter().map(|row| row.cell(column));
+            cells.clone().any(is_word) && cells.all(|cell| is_word(cell) || Cell::of(cell) == Cell::Missing)
+        };
+        let remarks: Vec<_> = (0..self.width()).map(is_remark).collect();
+        for cells in self.rows.iter_mut().map(|row| &mut row.cells).chain([&mut self.header]) {
+            let mut remarks = remarks.iter();
+            cells.retain(|_| remarks.next() == Some(&false));
+        }
+        self
     }
 
     fn headed(bytes: &[u8], names: &[&str]) -> Result<Self> {
@@ -143,7 +158,7 @@ impl Table {
         Self::new(header, rows, separator)
     }
 
-    fn new(header: Option<Row>, mut rows: Vec<Row>, separator: u8) -> Result<Self> {
+    fn new(mut header: Option<Row>, mut rows: Vec<Row>, separator: u8) -> Result<Self> {
         let widest = rows
             .iter()
             .max_by_key(|row| row.width())
@@ -158,12 +173,7 @@ impl Table {
                 header.map_or(0, |header| header.line)
             )));
         }
-        if rows.len().saturating_mul(width) > CELLS {
-            return Err(Error::input(format!(
-                "it has more than {CELLS} cells, which is the limit; save the numbers as NPY"
-            )));
-        }
-        let mut header = header;
+        limits::cells(rows.len().saturating_mul(width))?;
         let margin =
             header.iter().chain(&rows).filter_map(|row| row.cells.iter().position(|cell| !cell.is_empty())).min();
         for row in header.iter_mut().chain(&mut rows) {
@@ -201,9 +211,7 @@ impl Table {
 
     /// The number in a cell, or `None` if it is empty or a word such as `NA`.
     pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
-        let refuse = |problem: &str| {
-            self.refusal(format!("line {}, column {}: {:?} {problem}", row.line, column + 1, row.cell(column)))
-        };
+        let refuse = |problem: &str| self.refusal(format!("line {}: {:?} {problem}", row.line, row.cell(column)));
         match Cell::of(row.cell(column)) {
             Cell::Missing => Ok(None),
             Cell::Number(value, _) => Ok(Some(value)),

@@ -44,6 +44,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         CLEAN.replace("Texas Red", "\"Texas Red\"").replace(',', "   "),
         CLEAN.replace("1200", "\"1,200\"").replace("0.125,", "0.125,NA"),
         CLEAN.replace("Red\n", "Red\nnm,a.u.,a.u.\n"),
+        CLEAN.replace("Red", "Red,Note").replace("1200", "1200,checked twice"),
         european.replace("1200", "1.200"),
         european.replace(';', "\t"),
         format!("sep=;\nDyes, as measured;;\n;;\n{european}End of data\n"),
@@ -63,8 +64,11 @@ fn a_table_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_table_that_cannot_be_trusted_is_refused_with_the_line() {
     for (text, cause) in [
-        (CLEAN.replace("0.25", "0.2x"), "line 2, column 2: \"0.2x\" is not a number"),
+        (CLEAN.replace("0.25", "0.2x"), "line 2: \"0.2x\" is not a number"),
         (CLEAN.replace("500", "50O"), "line 2"),
+        (CLEAN.replace("500", "ca. 500"), "line 2"),
+        (CLEAN.replace("500", "#DIV/0!"), "line 2"),
+        (CLEAN.replace("500", "inf"), "line 2"),
         (CLEAN.replace('.', ","), "line 2 has 4 cells"),
         (CLEAN.replace("520", "500"), "lines 2 and 4 give different values"),
         (CLEAN.replace("510.5", ""), "line 3 has no wavelength"),
