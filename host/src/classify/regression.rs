@@ -23,7 +23,7 @@ pub struct Regression {
 
 impl Regression {
     /// Each class's log-probability, up to a common constant.
-    fn scores(&self, features: impl Iterator<Item = f64> + Clone) -> impl Iterator<Item = f64> {
+    pub(super) fn scores(&self, features: impl Iterator<Item = f64> + Clone) -> impl Iterator<Item = f64> {
         let standardised =
             features.zip(&self.mean).zip(&self.scale).map(|((value, mean), scale)| (value - mean) / scale);
         self.coefficients.iter().zip(&self.intercepts).map(move |(weights, intercept)| {
@@ -34,6 +34,12 @@ impl Regression {
     /// The class with the highest probability.
     pub fn most_probable(&self, features: impl Iterator<Item = f64> + Clone) -> usize {
         self.scores(features).enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(class, _)| class)
+    }
+
+    /// Writes each class's probability to `out`.
+    pub fn probabilities(&self, features: impl Iterator<Item = f64> + Clone, out: &mut [f64]) {
+        out.iter_mut().zip(self.scores(features)).for_each(|(to, score)| *to = score);
+        softmax(out);
     }
 
     pub(super) fn validate(&self, classes: usize, width: usize) -> Result<()> {
@@ -48,4 +54,15 @@ impl Regression {
             &format!("the classifier needs an intercept and {width} coefficients for each of {classes} classes"),
         )
     }
+}
+
+/// Turns scores into probabilities, and gives the logarithm of the sum of their exponentials.
+pub(super) fn softmax(scores: &mut [f64]) -> f64 {
+    /// A lower score counts as this, whose probability's square is not yet subnormal and slow.
+    const FLOOR: f64 = -200.0;
+    let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    scores.iter_mut().for_each(|score| *score = (*score - highest).max(FLOOR).exp());
+    let sum: f64 = scores.iter().sum();
+    scores.iter_mut().for_each(|score| *score /= sum);
+    highest + sum.ln()
 }

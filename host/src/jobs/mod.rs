@@ -13,6 +13,7 @@ pub mod nmf;
 pub mod nncp;
 pub mod references;
 pub mod simulate;
+mod spectra;
 pub mod unmix;
 
 use crate::backend::Choice;

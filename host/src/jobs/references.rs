@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Context;
+use super::{Context, spectra};
 use crate::array::{Axis, AxisKind};
 use crate::model::Model;
 use crate::pixels::Channels;
-use crate::read::curves::{self, Curve};
 use crate::references::{self, Known, Match};
 use crate::{Error, Result};
 
@@ -95,40 +94,9 @@ fn read_library(folder: &Path, bands: &Axis, context: &Context) -> Result<Vec<Kn
     if library.is_empty() { Err(Error::input("the folder holds no table of spectra")) } else { Ok(library) }
 }
 
-/// A table's emission spectra: a column a dye, or one dye whose emission column is so named.
+/// A table's emission spectra, without the negative noise that a factor cannot have.
 fn read(path: &Path, bands: &Axis) -> Result<Vec<Known>> {
-    let mut curves = curves::read(path)?;
-    let role = |curve: &Curve, roles: &[&str]| {
-        curve
-            .name
-            .split(|c: char| !c.is_alphanumeric())
-            .any(|word| roles.iter().any(|role| word.eq_ignore_ascii_case(role)))
-    };
-    curves.retain(|curve| !role(curve, &["absorption", "absorbance", "abs", "ab", "excitation", "ex", "2p"]));
-    match &mut curves[..] {
-        [] => return Err(Error::input("it has no emission column").in_file(path)),
-        [only] if role(only, &["emission", "em", "intensity", "value"]) => {
-            only.name = path.file_stem().unwrap_or_default().to_string_lossy().into()
-        }
-        _ => {}
-    }
-    let on_bands = |curve: Curve| {
-        let emission = match &bands.wavelengths_nm {
-            Some(wavelengths) if curve.has_coordinates => curve.resample(wavelengths),
-            _ if curve.values.len() == bands.len => curve.values,
-            _ => {
-                let (rows, bands) = (curve.values.len(), bands.len);
-                let remedy = if curve.has_coordinates {
-                    "give the data's wavelengths with --emission-nm"
-                } else {
-                    "add a wavelength column"
-                };
-                return Err(
-                    Error::input(format!("{} has {rows} values for {bands} bands; {remedy}", curve.name)).in_file(path)
-                );
-            }
-        };
-        Ok(Known { name: curve.name, emission: emission.into_iter().map(|value| value.max(0.0)).collect() })
-    };
-    curves.into_iter().map(on_bands).collect()
+    let mut dyes = spectra::read(path, bands)?;
+    dyes.iter_mut().flat_map(|dye| &mut dye.emission).for_each(|value| *value = value.max(0.0));
+    Ok(dyes)
 }

@@ -31,7 +31,9 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
 
     let orders = fixed.map_or(2..=MAX_ORDER.min(setup.fitted_samples() / 3).max(2), |order| order..=order);
     let mut errors = vec![[0.0; STRETCHES.len()]; MAX_ORDER + 1];
-    for decay in group_means(decays, place) {
+    for (decay, members) in group_means(decays, place) {
+        // The noise of a small group is in its reference too, and would pass for bias.
+        let noise_weight = AVERAGED_PIXELS.recip() + (members as f64).recip();
         let (reference, scale) = (mixture.fit_sparingly(&decay), rung_lifetime(place(&decay), samples));
         if reference.lifetime.is_nan() {
             continue;
@@ -45,7 +47,7 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
                 let variance: f64 =
                     (0..samples).map(|at| slope(at).powi(2) * noise.variance(reference.values[at])).sum();
                 let bias = lifetime_of_mean_index(first / total) - reference.lifetime;
-                let error = (bias * bias + variance / AVERAGED_PIXELS) / reference.lifetime.powi(2);
+                let error = (bias * bias + variance * noise_weight) / reference.lifetime.powi(2);
                 errors[order][index] += if total > 0.0 && first > 0.0 { error } else { f64::INFINITY };
             }
         }
@@ -55,8 +57,8 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
     (order, STRETCHES[index])
 }
 
-/// The mean of the decays within a rung of each of some evenly spaced quantiles of `place`.
-fn group_means(decays: &[Vec<f64>], place: impl Fn(&[f64]) -> f64) -> Vec<Vec<f64>> {
+/// The mean and number of the decays within a rung of each of some evenly spaced quantiles of `place`.
+fn group_means(decays: &[Vec<f64>], place: impl Fn(&[f64]) -> f64) -> Vec<(Vec<f64>, usize)> {
     let mut placed: Vec<_> = decays.iter().map(|decay| (place(decay), decay)).collect();
     placed.sort_by(|a, b| a.0.total_cmp(&b.0));
     let groups = GROUPS.min(placed.len());
@@ -64,7 +66,7 @@ fn group_means(decays: &[Vec<f64>], place: impl Fn(&[f64]) -> f64) -> Vec<Vec<f6
         let centre = placed[(2 * group + 1) * placed.len() / (2 * groups)].0;
         let members: Vec<_> = placed.iter().filter(|(place, _)| (place - centre).abs() <= 1.0).collect();
         let sample = |at: usize| members.iter().map(|(_, decay)| decay[at]).sum::<f64>() / members.len() as f64;
-        (0..decays[0].len()).map(sample).collect()
+        ((0..decays[0].len()).map(sample).collect(), members.len())
     };
     (0..groups).map(mean).collect()
 }

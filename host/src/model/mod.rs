@@ -2,6 +2,8 @@
 
 mod file;
 mod matching;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use nalgebra::DMatrix;
@@ -79,6 +81,28 @@ impl Model {
     /// The number of components.
     pub fn rank(&self) -> usize {
         self.components.len()
+    }
+
+    /// The components' names.
+    pub fn names(&self) -> Vec<String> {
+        self.components.iter().map(|component| component.name.clone()).collect()
+    }
+
+    /// A warning for each signature that is nearly a combination of those before it.
+    pub fn ambiguities(&self) -> Vec<String> {
+        /// The share of a signature's norm that must be its own.
+        const DISTINCT: f64 = 1e-3;
+        let signatures = self.signatures();
+        let triangle = signatures.clone().qr().r();
+        let own = |index: usize| triangle.get((index, index)).map_or(0.0, |length| length.abs());
+        let doubtful = (0..self.rank()).filter(|&index| own(index) <= DISTINCT * signatures.column(index).norm());
+        let warning = |index: usize| {
+            let name = &self.components[index].name;
+            format!(
+                "In these channels {name} is nearly a combination of the others, so their abundances are not unique."
+            )
+        };
+        doubtful.map(warning).collect()
     }
 
     /// How a pixel's abundances follow from the signatures.

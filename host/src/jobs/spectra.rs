@@ -1,0 +1,69 @@
+//! From a table of reference spectra to values on the data's channels.
+
+use std::path::Path;
+
+use crate::array::{Axis, AxisKind};
+use crate::read::curves::{self, Curve};
+use crate::references::Known;
+use crate::{Error, Result};
+
+/// A row this near a band's centre, in band spacings, is that band: tables round their wavelengths.
+const SAME_BAND: f64 = 0.05;
+/// Coordinates below this are row numbers, and no wavelengths.
+const LEAST_WAVELENGTH_NM: f64 = 150.0;
+
+/// A table's spectra along one axis, at their own scale: a column a dye, or one dye whose
+/// emission column is so named. They are zero beyond the table's wavelengths.
+pub fn read(path: &Path, axis: &Axis) -> Result<Vec<Known>> {
+    let on_axis = |curve: Curve| Ok(Known { emission: resample(&curve, axis)?, name: curve.name });
+    columns(path, axis.kind)?.into_iter().map(on_axis).collect::<Result<_>>().map_err(|error| error.in_file(path))
+}
+
+/// The table's curves, without a dye's spectrum of the other kind.
+pub fn columns(path: &Path, kind: Option<AxisKind>) -> Result<Vec<Curve>> {
+    const EMISSION: &[&str] = &["emission", "em"];
+    const EXCITATION: &[&str] = &["absorption", "absorbance", "excitation", "abs", "ab", "ex", "2p"];
+    let (wanted, other) =
+        if kind == Some(AxisKind::Excitation) { (EXCITATION, EMISSION) } else { (EMISSION, EXCITATION) };
+    let says = |curve: &Curve, roles: &[&str]| {
+        let mut words = curve.name.split(|c: char| !c.is_alphanumeric());
+        words.any(|word| roles.iter().any(|role| word.eq_ignore_ascii_case(role)))
+    };
+    let mut curves = curves::read(path)?;
+    // "Ab 488" may be an antibody, so a short word counts only beside a column of the wanted kind.
+    let labelled = curves.iter().any(|curve| says(curve, wanted));
+    let other: Vec<_> = other.iter().copied().filter(|word| labelled || word.len() > 2).collect();
+    curves.retain(|curve| says(curve, wanted) || !says(curve, &other));
+    match &mut curves[..] {
+        [] => return Err(Error::input(format!("it has no {} column", wanted[0])).in_file(path)),
+        [only] if says(only, wanted) || says(only, &["intensity", "value"]) => {
+            only.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        }
+        _ => {}
+    }
+    Ok(curves)
+}
+
+fn resample(curve: &Curve, axis: &Axis) -> Result<Vec<f64>> {
+    let has_wavelengths = curve.has_coordinates && curve.coordinates[0] >= LEAST_WAVELENGTH_NM;
+    let Some(bands) = axis.wavelengths_nm.as_ref().filter(|_| has_wavelengths) else {
+        let (rows, bands) = (curve.values.len(), axis.len);
+        let remedy = match has_wavelengths {
+            true => format!("give the data's wavelengths with --{}-nm", axis.name()),
+            false => "add a column of wavelengths in nm".to_owned(),
+        };
+        let message = format!("{} has {rows} values for {bands} bands; {remedy}", curve.name);
+        return if rows == bands { Ok(curve.values.clone()) } else { Err(Error::input(message)) };
+    };
+    let spacing = bands.windows(2).map(|pair| (pair[1] - pair[0]).abs()).reduce(f64::min).unwrap_or(0.0);
+    let value = |&band: &f64| {
+        let next = curve.coordinates.partition_point(|&nm| nm < band);
+        let distance = |row: &usize| (curve.coordinates[*row] - band).abs();
+        let rows = next.saturating_sub(1)..(next + 1).min(curve.values.len());
+        let nearest = rows.min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        nearest.filter(|row| distance(row) <= SAME_BAND * spacing).map(|row| curve.values[row])
+    };
+    // Only a table that was measured in these very bands is taken row by row.
+    let own_rows = bands.iter().map(value).collect::<Option<Vec<_>>>().filter(|_| curve.values.len() == bands.len());
+    Ok(own_rows.unwrap_or_else(|| bands.iter().map(|band| curve.at(*band).or(value(band)).unwrap_or(0.0)).collect()))
+}
