@@ -1,0 +1,49 @@
+"""`--memory` bounds the resident memory, and changes no result."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from command import BINARY, refusal
+from corrections.scenes import AXES, abundance, assert_same_maps, results, save, scene, stacks_of, write_experiment
+
+LIMIT = 200_000_000
+TILES = (40, 28)
+# A child's peak starts from its parent's, so a small process stands between.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def peak(*arguments):
+    command = [sys.executable, "-c", MEASURE, BINARY, *map(str, arguments)]
+    return int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@pytest.fixture
+def large(tmp_path):
+    """240 MB of data, and a folder that is emptied afterwards."""
+    yield np.tile(scene(), TILES)
+    for file in [*tmp_path.rglob("*.npy"), *tmp_path.rglob("*.tif")]:
+        file.unlink()
+
+
+def test_a_fit_of_a_mapped_file_stays_under_the_limit(tmp_path, large):
+    command = ["nncp", save(tmp_path, "data", large), *AXES, "--rank", 2, "--backend", "cpu"]
+    free = peak(*command, "--out", tmp_path / "free")
+    assert peak(*command, "--memory", "200MB", "--out", tmp_path / "limited") < LIMIT < free
+    assert_same_maps(abundance(tmp_path / "limited"), abundance(tmp_path / "free"), 1e-5)
+
+
+def test_an_inversion_of_assembled_stacks_stays_under_the_limit(tmp_path, large):
+    small = results(tmp_path, "nncp", write_experiment(tmp_path, stacks_of(tmp_path, scene())), "--rank", 2)
+    command = ["unmix", write_experiment(tmp_path, stacks_of(tmp_path, large)), "--model", small / "model.json"]
+    assert peak(*command, "--memory", "200MB", "--out", tmp_path / "limited") < LIMIT
+    assert_same_maps(abundance(tmp_path / "limited"), np.tile(abundance(small), TILES), 1e-5)
+
+
+def test_a_limit_too_small_to_keep_is_refused():
+    assert "200MB" in refusal("nncp", "data.npy", "--memory", "10MB")
