@@ -45,5 +45,7 @@ def test_an_inversion_of_assembled_stacks_stays_under_the_limit(tmp_path, large)
     assert_same_maps(abundance(tmp_path / "limited"), np.tile(abundance(small), TILES), 1e-5)
 
 
-def test_a_limit_too_small_to_keep_is_refused():
+def test_a_limit_too_small_to_keep_is_refused(tmp_path):
     assert "200MB" in refusal("nncp", "data.npy", "--memory", "10MB")
+    image = save(tmp_path, "image", np.ones((2, 2, 1000, 1000), "u1"))
+    assert "256MB" in refusal("nncp", image, *AXES, "--dark", image, "--memory", "200MB", "--out", tmp_path / "out")

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::memory::{MemoryLimit, limited};
@@ -120,9 +121,11 @@ fn maximum<T: Element>(values: &[T], floor: T) -> T {
     // Separate lanes let the compiler vectorise.
     let mut lanes = [floor; 32];
     let (groups, rest) = values.as_chunks::<32>();
-    for group in groups {
-        lanes.iter_mut().zip(group).for_each(|(lane, value)| *lane = larger(*lane, value));
-    }
+    dispatch!(Level::new(), _simd => for group in groups {
+        for (lane, value) in lanes.iter_mut().zip(group) {
+            *lane = larger(*lane, value);
+        }
+    });
     lanes.iter().chain(rest).fold(floor, larger)
 }
 

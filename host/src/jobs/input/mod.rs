@@ -11,13 +11,14 @@ pub use crate::corrections::Census;
 pub use summary::Summary;
 
 use super::Context;
-use crate::array::{self, Array, Axis, AxisKind};
+use crate::array::{self, Array, AxisKind};
 use crate::corrections::{self, Corrected, Corrections, Findings, Image, MemoryLimit, Sensitivity, Settings};
 use crate::experiment::Experiment;
 use crate::model::Model;
 use crate::pixels::{Pixels, Shape, Stored};
 use crate::regions::Regions;
 use crate::{Error, Result, read};
+use request::FrameReader;
 
 /// The share of `--memory` that decoded files may take before they move to a temporary file.
 const DECODED_SHARE: u64 = 8;
@@ -53,7 +54,7 @@ impl RegionOptions {
     /// Reads the label image, if there is one, and checks it against the input.
     pub fn load(&self, input: &Input) -> Result<Option<Regions>> {
         let load = |path: &PathBuf| {
-            let labels = request::frame("label image", path, &input.axes)?;
+            let labels = input.frames.read("label image", path)?;
             Regions::new(&labels, &input.full_shape, input.corrections.bin).map_err(|error| error.in_file(path))
         };
         self.regions.as_ref().map(load).transpose()
@@ -71,8 +72,7 @@ pub struct Input {
     pub findings: Findings,
     /// The file, unless the values came from memory.
     pub file: Option<PathBuf>,
-    /// The array's axes, in stored order.
-    axes: Vec<Axis>,
+    frames: FrameReader,
     dtype: array::Dtype,
     /// Where the pixels lay before binning.
     full_shape: Shape,
@@ -184,12 +184,13 @@ fn correct(
     let settings = options.corrections.clone().or(settings);
     let run = || -> Result<Input> {
         let (_, _, full_shape) = Stored::new(&array)?;
-        let corrections = request::corrections(&settings, sensitivity, saved, &array.axes)?;
-        let mask = settings.mask.as_ref().map(|path| request::frame("mask", path, &array.axes)).transpose()?;
+        let frames = FrameReader { axes: array.axes.clone(), memory: options.memory };
+        let corrections = request::corrections(&settings, sensitivity, saved, &frames)?;
+        let mask = settings.mask.as_ref().map(|path| frames.read("mask", path)).transpose()?;
         let image = Image { array: &array, mask: mask.as_ref(), memory: options.memory };
         let Corrected { pixels, corrections, findings } = corrections::correct(image, corrections, context.progress)?;
-        let (file, axes, dtype) = (file.map(Path::to_owned), array.axes.clone(), array.values.dtype());
-        Ok(Input { pixels, corrections, findings, file, axes, dtype, full_shape })
+        let (file, dtype) = (file.map(Path::to_owned), array.values.dtype());
+        Ok(Input { pixels, corrections, findings, file, frames, dtype, full_shape })
     };
     let input = run().map_err(|error| file.into_iter().fold(error, Error::in_file))?;
     input.notes().iter().for_each(|note| context.progress.note(note));

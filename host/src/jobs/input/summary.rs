@@ -49,8 +49,8 @@ impl Input {
         let mask = (self.findings.masked_pixels > 0).then_some("mask");
         Summary {
             file: self.file.as_ref().map(|file| file.display().to_string()),
-            shape: self.axes.iter().map(|axis| axis.len).collect(),
-            axes: self.axes.iter().map(Axis::name).collect(),
+            shape: self.frames.axes.iter().map(|axis| axis.len).collect(),
+            axes: self.frames.axes.iter().map(Axis::name).collect(),
             dtype: self.dtype.name(),
             missing_channels: self.pixels.channels.cells() - self.pixels.channels.count(),
             missing_values,
