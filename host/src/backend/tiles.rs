@@ -22,20 +22,20 @@ pub fn tile_pixels(channels: usize) -> usize {
 /// Gives tiles of planar `f32`, straight from the stored values where they are that already.
 pub struct Tiles<'a> {
     pixels: &'a Pixels,
-    planes: Option<Vec<&'a [f32]>>,
 }
 
 impl<'a> Tiles<'a> {
     pub fn new(pixels: &'a Pixels) -> Self {
-        Self { pixels, planes: pixels.source.stored().and_then(|stored| stored.planes(&pixels.channels.observed)) }
+        Self { pixels }
     }
 
     /// Calls `visit` with each tile of `task` and its pixels.
     pub fn for_each(&self, task: Range<usize>, buffer: &mut Vec<f32>, mut visit: impl FnMut(&Tile, Range<usize>)) {
         let channels = self.pixels.channels.count();
+        let lent = self.pixels.source.lend_planes(&self.pixels.channels.observed, task.clone());
         for pixels in ranges(task, tile_pixels(channels)) {
             let (count, stride) = (pixels.len(), pixels.len().next_multiple_of(LANES));
-            if let Some(planes) = self.planes.as_ref().filter(|_| count == stride) {
+            if let Some(planes) = lent.as_ref().filter(|_| count == stride) {
                 visit(&Tile { planes, pixels: pixels.clone() }, pixels);
                 continue;
             }

@@ -1,9 +1,8 @@
 //! Keeps the resident pages of mapped files under a limit, so that solvers need know nothing of it.
 
-use std::fs::File;
 use std::ops::Range;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde::Serialize;
@@ -13,10 +12,10 @@ use crate::pixels::{PixelSource, Stored};
 
 /// Below this, the program and a solver's buffers leave no room for data.
 const SMALLEST_LIMIT: u64 = 200_000_000;
-/// Touching one value can map this much of a file: the page cache keeps runs of pages together.
-const RUN_BYTES: u64 = 2 << 20;
-/// What touching a value is taken to map on systems that do not tell the resident size.
-const PAGE_BYTES: u64 = 16 << 10;
+/// Touching one value can map this much of a file: Linux may keep runs of pages together.
+const RUN_BYTES: usize = 2 << 20;
+/// Where it keeps single pages, touching one maps this much.
+const NEIGHBOURHOOD_BYTES: usize = 64 << 10;
 
 /// The data under a limit. Resident memory belongs to the process, so all of them give way together.
 static LIMITED: Mutex<Vec<Weak<Limited>>> = Mutex::new(Vec::new());
@@ -57,79 +56,94 @@ pub fn limited(stored: Stored, limit: Option<MemoryLimit>) -> Arc<dyn PixelSourc
     let Some(MemoryLimit(limit)) = limit else {
         return Arc::new(stored);
     };
-    let source = Arc::new(Limited { stored, limit, status: File::open("/proc/self/status").ok() });
+    let runs = stored.values().bytes().len() / RUN_BYTES + 2;
+    let touched = (0..runs).map(|_| AtomicBool::new(false)).collect();
+    let source = Arc::new(Limited { stored, limit: limit as usize, touched });
     let mut all = LIMITED.lock().unwrap_or_else(PoisonError::into_inner);
     all.retain(|source| source.strong_count() > 0);
     all.push(Arc::downgrade(&source));
     source
 }
 
+/// The resident size of the process, where the system tells it.
+fn resident_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok().map(|kib: usize| kib * 1024)
+}
+
 /// Hides the stored values from back ends, so that every read is seen.
+///
+/// Pages are given back once half the limit is resident. The other half is for what all threads
+/// read until the next look, and for memory that is allocated later.
 struct Limited {
     stored: Stored,
-    limit: u64,
-    /// Where Linux tells the resident size.
-    status: Option<File>,
+    limit: usize,
+    /// Which runs of the values were read since they were last given back.
+    touched: Vec<AtomicBool>,
 }
 
 impl Limited {
-    /// The bytes that may become resident between two checks. Half the limit is kept free for
-    /// those of all threads, and for memory that is allocated later.
-    fn allowance(&self) -> u64 {
-        self.limit / 4 / (rayon::current_num_threads() as u64 + 1)
+    /// The bytes that may become resident between two looks at the resident size.
+    fn allowance(&self) -> usize {
+        self.limit / 4 / (rayon::current_num_threads() + 1)
     }
 
-    fn resident_bytes(&self) -> Option<u64> {
-        #[cfg(unix)]
-        {
-            let mut text = [0; 4096];
-            let len = std::os::unix::fs::FileExt::read_at(self.status.as_ref()?, &mut text, 0).ok()?;
-            let text = String::from_utf8_lossy(&text[..len]);
-            text.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok().map(|kib: u64| kib * 1024)
-        }
-        #[cfg(not(unix))]
-        self.status.as_ref().and(None)
+    /// The most that reading from the `first` to the `last` of these places can make resident,
+    /// besides the values themselves.
+    fn surroundings(&self, [first, last]: [usize; 2]) -> usize {
+        let values = self.stored.values();
+        let is_new = |&offset: &usize| {
+            let run = (values.bytes().as_ptr() as usize % RUN_BYTES + offset * values.dtype().size()) / RUN_BYTES;
+            !self.touched[run].load(Relaxed) && !self.touched[run].swap(true, Relaxed)
+        };
+        let runs = if cfg!(target_os = "linux") { [first, last].into_iter().filter(is_new).count() } else { 0 };
+        NEIGHBOURHOOD_BYTES + runs * RUN_BYTES
     }
 
-    /// Accounts for a read of `values` that lie in `stretches` separate places.
-    fn charge(&self, values: usize, stretches: usize) {
-        static UNCHECKED: AtomicU64 = AtomicU64::new(0);
-        let slack = if self.status.is_some() { RUN_BYTES } else { PAGE_BYTES };
-        let bytes = (values * self.stored.values().dtype().size()) as u64 + stretches as u64 * slack;
-        if UNCHECKED.fetch_add(bytes, Ordering::Relaxed) + bytes < self.allowance() {
+    /// Accounts for a read, and makes room if it is time to.
+    fn charge(&self, cells: &[usize], pixels: &Range<usize>) {
+        static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
+        let [start, end] = [pixels.start, pixels.end - 1].map(|pixel| self.stored.pixel_offset(pixel));
+        let around = |cells: &[usize]| {
+            self.surroundings([
+                self.stored.cell_offset(cells[0]) + start,
+                self.stored.cell_offset(cells[cells.len() - 1]) + end,
+            ])
+        };
+        let stretches = cells.chunks(if self.is_compact(cells) { cells.len() } else { 1 });
+        let bytes =
+            cells.len() * pixels.len() * self.stored.values().dtype().size() + stretches.map(around).sum::<usize>();
+        if UNCHECKED.fetch_add(bytes, Relaxed) + bytes < self.allowance() {
             return;
         }
-        UNCHECKED.store(0, Ordering::Relaxed);
-        if self.resident_bytes().is_none_or(|resident| resident > self.limit / 2) {
-            let all = LIMITED.lock().unwrap_or_else(PoisonError::into_inner);
-            // Another thread may have made room meanwhile.
-            if self.resident_bytes().is_none_or(|resident| resident > self.limit / 2) {
-                all.iter().filter_map(Weak::upgrade).for_each(|source| source.evict());
-            }
+        UNCHECKED.store(0, Relaxed);
+        // Under the lock, so that two threads do not both give back what one has read again.
+        let all = LIMITED.lock().unwrap_or_else(PoisonError::into_inner);
+        if resident_bytes().is_none_or(|resident| resident > self.limit / 2) {
+            all.iter().filter_map(Weak::upgrade).for_each(|source| source.evict());
         }
     }
 
     /// Whether these cells of a pixel lie close together.
     fn is_compact(&self, cells: &[usize]) -> bool {
         let span = self.stored.cell_offset(cells[0]).abs_diff(self.stored.cell_offset(cells[cells.len() - 1]));
-        ((span * self.stored.values().dtype().size()) as u64) < RUN_BYTES
+        span * self.stored.values().dtype().size() < RUN_BYTES
     }
 }
 
 impl PixelSource for Limited {
     fn read_planes(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
-        let compact = self.is_compact(cells);
-        let group = if compact { cells.len() } else { self.allowance().div_ceil(RUN_BYTES) as usize };
+        let group = if self.is_compact(cells) { cells.len() } else { self.allowance().div_ceil(RUN_BYTES) };
         for (cells, out) in cells.chunks(group).zip(out.chunks_mut(group * pixels.len())) {
             self.stored.read_planes(cells, pixels.clone(), out);
-            self.charge(out.len(), if compact { 1 } else { cells.len() });
+            self.charge(cells, &pixels);
         }
     }
 
     fn read_rows(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
         if self.is_compact(cells) {
-            self.stored.read_rows(cells, pixels, out);
-            self.charge(out.len(), 1);
+            self.stored.read_rows(cells, pixels.clone(), out);
+            self.charge(cells, &pixels);
         } else {
             let mut planes = vec![0.0; out.len()];
             self.read_planes(cells, pixels.clone(), &mut planes);
@@ -137,7 +151,16 @@ impl PixelSource for Limited {
         }
     }
 
+    fn lend_planes(&self, cells: &[usize], pixels: Range<usize>) -> Option<Vec<&[f32]>> {
+        // A borrower touches all cells before it is heard from again.
+        let at_once = rayon::current_num_threads() * cells.len() * (RUN_BYTES + pixels.len() * size_of::<f32>());
+        let planes = self.stored.planes(cells).filter(|_| at_once <= self.limit / 8 * 3)?;
+        self.charge(cells, &pixels);
+        Some(planes)
+    }
+
     fn evict(&self) {
+        self.touched.iter().for_each(|touched| touched.store(false, Relaxed));
         self.stored.evict();
     }
 }

@@ -39,6 +39,11 @@ pub trait PixelSource: Send + Sync {
         None
     }
 
+    /// Each cell's whole plane, if it can be read where it lies. The caller reads only `pixels`.
+    fn lend_planes(&self, cells: &[usize], _pixels: Range<usize>) -> Option<Vec<&[f32]>> {
+        self.stored()?.planes(cells)
+    }
+
     /// Gives resident pages of mapped files back to the system.
     fn evict(&self);
 }
