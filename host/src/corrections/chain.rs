@@ -70,7 +70,7 @@ pub fn correct(image: Image, mut corrections: Corrections, progress: &dyn Progre
     let own_baselines = measure_baseline(&mut base, &mut corrections, progress)?;
 
     base.set_scales(corrections.scales(&base.channels));
-    let mut pixels = base.without([corrections.dark.as_ref(), own_baselines.as_ref()]);
+    let mut pixels = base.without_offsets(&corrections, own_baselines.as_ref());
     if let Some(flat) = corrections.flat.as_ref().filter(|flat| !flat.is_uniform()) {
         pixels = shading::divide(pixels, flat);
     }
@@ -141,9 +141,10 @@ impl Base {
     }
 
     /// The pixels less those offsets that differ from pixel to pixel. The scales hold the others.
-    fn without<const N: usize>(&self, offsets: [Option<&Frame>; N]) -> Pixels {
-        let gains: Vec<_> = self.stored.scales.iter().map(|scale| scale.gain).collect();
-        let frames = offsets.into_iter().flatten().filter(|frame| !frame.is_uniform());
+    fn without_offsets(&self, corrections: &Corrections, own_baselines: Option<&Frame>) -> Pixels {
+        let mut gains: Vec<_> = self.stored.scales.iter().map(|scale| scale.gain).collect();
+        corrections.idle_cells.iter().for_each(|&cell| gains[cell] = 0.0);
+        let frames = corrections.dark.iter().chain(own_baselines).filter(|frame| !frame.is_uniform());
         frames.fold(self.pixels(), |pixels, frame| shading::subtract(pixels, frame, &gains))
     }
 }
@@ -153,6 +154,7 @@ impl Base {
 fn measure_baseline(base: &mut Base, corrections: &mut Corrections, progress: &dyn Progress) -> Result<Option<Frame>> {
     let earlier = std::mem::take(&mut corrections.baseline_levels);
     let earlier_window = corrections.baseline_window.take();
+    corrections.idle_cells.clear();
     let samples = match (corrections.baseline, decay::samples(&base.channels)) {
         (Baseline::Pixel, None) => {
             return Err(Error::input("a baseline needs a time axis, and the data have none; leave out --baseline"));
@@ -161,20 +163,21 @@ fn measure_baseline(base: &mut Base, corrections: &mut Corrections, progress: &d
         (_, Some(samples)) => samples,
     };
     base.set_scales(corrections.scales(&base.channels).into_iter().map(|scale| Scale { gain: 1.0, ..scale }).collect());
-    let pixels = base.without([corrections.dark.as_ref()]);
+    let pixels = base.without_offsets(corrections, None);
     let survey = baseline::Survey::new(&pixels, samples);
     if corrections.baseline == Baseline::Pixel && pixels.count() > 1 {
         let window = survey.shared_window().or(earlier_window).ok_or_else(|| {
             Error::input("no clean samples come before the pulse to take a baseline from; give the level with --dark")
         })?;
         corrections.baseline_window = Some(window.clone());
+        corrections.idle_cells = survey.idle_cells;
         return baseline::of_each_pixel(&pixels, samples, window, progress).map(Some);
     }
     let measured = survey.levels();
     let fallback = |band: usize| earlier.get(band * earlier.len() / measured.len()).copied().unwrap_or(0.0);
     let levels: Vec<_> = measured.iter().enumerate().map(|(band, level)| level.unwrap_or(fallback(band))).collect();
     if levels.iter().any(|&level| level != 0.0) {
-        corrections.baseline_levels = levels;
+        (corrections.baseline_levels, corrections.idle_cells) = (levels, survey.idle_cells);
     }
     Ok(None)
 }

@@ -60,6 +60,9 @@ pub struct Corrections {
     /// The samples that [`Baseline::Pixel`] last took each decay's level from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline_window: Option<Range<usize>>,
+    /// The cells, in rising order, that a photon counter leaves at zero. They have no baseline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub idle_cells: Vec<usize>,
     /// Each pixel's relative response, which values are divided by.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flat: Option<Frame>,
@@ -88,6 +91,7 @@ impl Default for Corrections {
             baseline: Baseline::Auto,
             baseline_levels: Vec::new(),
             baseline_window: None,
+            idle_cells: Vec::new(),
             flat: None,
             sensitivity: Sensitivity::default(),
             register: false,
@@ -205,6 +209,7 @@ impl Corrections {
         (0..cells)
             .map(|cell| {
                 let baseline = self.baseline_levels.get(cell * self.baseline_levels.len() / cells);
+                let baseline = baseline.filter(|_| self.idle_cells.binary_search(&cell).is_err());
                 Scale {
                     offset: uniform(&self.dark, cell).unwrap_or(0.0) + baseline.map_or(0.0, |&level| level as f32),
                     gain: self.sensitivity.gain(cell) / uniform(&self.flat, cell).unwrap_or(1.0),

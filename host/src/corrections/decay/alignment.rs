@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::matching::{LOBES, Matcher};
+use super::pulse::recorded;
 use super::{Runs, mean};
 use crate::array::AxisKind;
 use crate::corrections::interpolation::Kernel;
@@ -54,10 +55,12 @@ pub fn align(
     let no_pulse = || Error::input("the decays show no clear rising edge to be aligned by; leave out --align");
     let runs = Runs::new(&pixels, if align == Align::Drift { pixels.shape.len(AxisKind::X) } else { 1 });
     let (sample, cells) = (runs.sample(), pixels.channels.cells());
+    let typical = mean(&sample, cells);
+    let spans = recorded(&typical, samples);
     if reference.is_empty() {
-        *reference = sharp_mean(&sample, cells, samples).ok_or_else(no_pulse)?;
+        *reference = sharp_mean(&sample, cells, &spans).ok_or_else(no_pulse)?;
     }
-    let matcher = Matcher::new(reference, &mean(&sample, cells), samples).ok_or_else(no_pulse)?;
+    let matcher = Matcher::new(reference, &typical, &spans).ok_or_else(no_pulse)?;
     let tile_size = scan::tile_size(&pixels) / runs.len;
     let tiles = scan::tiles(runs.count(), tile_size, "Timing the decays", progress, |tile, decay| {
         let shift = |run| {
@@ -77,12 +80,12 @@ pub fn align(
         untimed_pixels: (shifts.iter().filter(|shift| shift.is_nan()).count() * runs.len) as u64,
     };
     shifts.iter_mut().filter(|shift| shift.is_nan()).for_each(|shift| *shift = mean_samples as f32);
-    let source = Aligned { run: runs.len, cells: runs.cells, inner: pixels.source, samples, shifts };
+    let source = Aligned { run: runs.len, cells: runs.cells, inner: pixels.source, spans, shifts };
     Ok((Pixels { source: Arc::new(source), ..pixels }, jitter))
 }
 
 /// The mean of decays after each is shifted onto their mean time. Cells without a value are zero.
-fn sharp_mean(decays: &[f32], cells: usize, samples: usize) -> Option<Vec<f32>> {
+fn sharp_mean(decays: &[f32], cells: usize, spans: &[Range<usize>]) -> Option<Vec<f32>> {
     // Clipped peaks would dent the mean, so it is taken over the more complete half.
     let gaps = |decay: &[f32]| decay.iter().filter(|value| !value.is_finite()).count();
     let mut counts: Vec<_> = decays.chunks_exact(cells).map(gaps).collect();
@@ -91,23 +94,24 @@ fn sharp_mean(decays: &[f32], cells: usize, samples: usize) -> Option<Vec<f32>> 
     let decays: Vec<_> = decays.chunks_exact(cells).filter(|decay| gaps(decay) <= most).flatten().copied().collect();
     let (mut reference, mut aligned) = (mean(&decays, cells), decays.clone());
     for _ in 0..ROUNDS {
-        let matcher = Matcher::new(&reference, &reference, samples)?;
+        let matcher = Matcher::new(&reference, &reference, spans)?;
         let shifts: Vec<_> = decays.par_chunks_exact(cells).map(|decay| matcher.shift(decay)).collect();
         let centre = finite_mean(shifts.iter().flatten().map(|&shift| shift as f32));
         let pairs = decays.par_chunks_exact(cells).zip(aligned.par_chunks_exact_mut(cells));
         pairs.zip(shifts).for_each_init(Vec::new, |padded, ((decay, aligned), by)| {
-            shift(decay, samples, by.map_or(0.0, |by| by - centre), aligned, padded);
+            shift(decay, spans, by.map_or(0.0, |by| by - centre), aligned, padded);
         });
         reference = mean(&aligned, cells);
     }
     Some(reference.into_iter().map(|value| if value.is_finite() { value } else { 0.0 }).collect())
 }
 
-/// Fills `out` with `decay`, each of its bands moved earlier by `by` samples.
-fn shift(decay: &[f32], samples: usize, by: f64, out: &mut [f32], padded: &mut Vec<f32>) {
+/// Fills `out` with `decay`, each of its `spans` moved earlier by `by` samples.
+fn shift(decay: &[f32], spans: &[Range<usize>], by: f64, out: &mut [f32], padded: &mut Vec<f32>) {
     let kernel = Kernel::new(by, LOBES);
-    for (band, out) in decay.chunks_exact(samples).zip(out.chunks_exact_mut(samples)) {
-        kernel.apply(band, 0, out, padded);
+    out.copy_from_slice(decay);
+    for span in spans {
+        kernel.apply(&decay[span.clone()], 0, &mut out[span.clone()], padded);
     }
 }
 
@@ -115,7 +119,8 @@ struct Aligned {
     inner: Arc<dyn PixelSource>,
     /// Every cell of the grid.
     cells: Vec<usize>,
-    samples: usize,
+    /// The cells in which each band was recorded.
+    spans: Vec<Range<usize>>,
     /// The number of consecutive pixels that share a shift.
     run: usize,
     shifts: Vec<f32>,
@@ -133,7 +138,7 @@ impl PixelSource for Aligned {
             (vec![0.0; self.cells.len()], vec![0.0; self.cells.len()], Vec::new());
         for (pixel, row) in pixels.zip(out.chunks_exact_mut(cells.len())) {
             self.inner.read_rows(&self.cells, pixel..pixel + 1, &mut decay);
-            shift(&decay, self.samples, self.shifts[pixel / self.run].into(), &mut shifted, &mut padded);
+            shift(&decay, &self.spans, self.shifts[pixel / self.run].into(), &mut shifted, &mut padded);
             row.iter_mut().zip(cells).for_each(|(value, &cell)| *value = shifted[cell]);
         }
     }

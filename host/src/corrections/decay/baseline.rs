@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::pulse::Pulse;
+use super::pulse::{Pulse, recorded};
 use super::{Runs, level, mean};
 use crate::Result;
 use crate::corrections::{Frame, scan};
@@ -35,6 +35,8 @@ pub struct Survey {
     cells: usize,
     samples: usize,
     bands: Vec<Option<(Pulse, Range<usize>)>>,
+    /// The cells that a photon counter leaves at zero.
+    pub idle_cells: Vec<usize>,
 }
 
 impl Survey {
@@ -51,7 +53,9 @@ impl Survey {
         for (band, _) in bands.iter_mut().zip(&pulses).filter(|(_, pulse)| pulse.is_none()) {
             band.clone_from(&brightest);
         }
-        Self { decays, cells, samples, bands }
+        let spans = recorded(&mean, samples);
+        let idle_cells = (0..cells).filter(|cell| !spans[cell / samples].contains(cell)).collect();
+        Self { decays, cells, samples, bands, idle_cells }
     }
 
     /// Each band's level without light: zero if it is lost in the noise, and `None` if no clean

@@ -23,7 +23,7 @@ const LARGEST_ERROR: f64 = 0.5;
 /// A reference decay, prepared at every shift that is tried.
 pub struct Matcher {
     /// The shift that the search is centred on.
-    pub centre: isize,
+    centre: isize,
     bands: Vec<Band>,
 }
 
@@ -35,16 +35,16 @@ struct Band {
 }
 
 impl Matcher {
-    /// Prepares to match decays like `typical`, of `samples` values a band. Gives `None` if either
+    /// Prepares to match decays like `typical`, whose bands lie in `spans`. Gives `None` if either
     /// shows no pulse.
-    pub fn new(reference: &[f32], typical: &[f32], samples: usize) -> Option<Self> {
-        let bands = reference.chunks_exact(samples).enumerate();
-        let pulses: Vec<_> = bands.filter_map(|(band, decay)| Some((band * samples, Pulse::find(decay)?))).collect();
-        let (start, highest) = pulses.iter().max_by(|a, b| a.1.height.total_cmp(&b.1.height))?;
+    pub fn new(reference: &[f32], typical: &[f32], spans: &[Range<usize>]) -> Option<Self> {
+        let pulses: Vec<_> =
+            spans.iter().filter_map(|span| Some((span.clone(), Pulse::find(&reference[span.clone()])?))).collect();
+        let (span, highest) = pulses.iter().max_by(|a, b| a.1.height.total_cmp(&b.1.height))?;
         let middle = |pulse: &Pulse| (pulse.rise.start + pulse.rise.end) as isize / 2;
-        let centre = middle(&Pulse::find(&typical[*start..][..samples])?) - middle(highest);
+        let centre = middle(&Pulse::find(&typical[span.clone()])?) - middle(highest);
         let bright = pulses.iter().filter(|(_, pulse)| pulse.height >= FAINT * highest.height);
-        let bands = bright.map(|(start, pulse)| Band::new(&reference[*start..][..samples], *start, pulse, centre));
+        let bands = bright.map(|(span, pulse)| Band::new(&reference[span.clone()], span.start, pulse, centre));
         Some(Self { centre, bands: bands.collect() })
     }
 

@@ -62,6 +62,18 @@ impl Pulse {
     }
 }
 
+/// The cells of each band of a mean decay, less the bins that a photon counter leaves at zero.
+pub fn recorded(mean: &[f32], samples: usize) -> Vec<Range<usize>> {
+    let span = |(band, decay): (usize, &[f32])| {
+        // Zeros that run up to the pulse are darkness, and light may be shifted into them.
+        let has_background = Pulse::find(decay).is_some_and(|pulse| pulse.quiet(decay).is_some());
+        let start = if has_background { recorded_from(decay) } else { 0 };
+        let end = decay.iter().rposition(|&value| value != 0.0).map_or(samples, |last| last + 1);
+        band * samples + start..band * samples + end
+    };
+    mean.chunks_exact(samples).enumerate().map(span).collect()
+}
+
 /// The first sample that is not exactly zero. Photon counters record nothing at the ends of their range.
 fn recorded_from(decay: &[f32]) -> usize {
     decay.iter().take_while(|&&value| value == 0.0).count()

@@ -147,3 +147,16 @@ fn pixels_of_noise_are_not_aligned_into_a_pulse() {
     let jitter = corrected(&data, aligning(Align::Jitter)).findings.jitter.unwrap();
     assert!((570..=600).contains(&jitter.untimed_pixels), "{jitter:?}");
 }
+
+#[test]
+fn bins_that_a_counter_leaves_empty_stay_empty() {
+    let is_idle = |sample: usize| !(8..90).contains(&sample);
+    let data = array(AXES, |at| if is_idle(at[3]) { 0.0 } else { 2.0 + light(at, at[3] as f64 - 40.0 - jitter(at)) });
+    for baseline in [Baseline::Auto, Baseline::Pixel] {
+        let rows = rows(&corrected(&data, Corrections { baseline, ..aligning(Align::Jitter) }).pixels);
+        for decay in rows.chunks(SAMPLES) {
+            assert!((0..SAMPLES).all(|sample| !is_idle(sample) || decay[sample] == 0.0), "{decay:?}");
+            assert_close(&decay[8..20], &[0.0; 12], 0.02);
+        }
+    }
+}
