@@ -4,6 +4,9 @@
 
 mod layout;
 mod stored;
+#[cfg(test)]
+mod tests;
+mod transpose;
 
 use std::ops::Range;
 use std::sync::Arc;

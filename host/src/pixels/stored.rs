@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
+use super::transpose::{BLOCK, transpose};
 use super::{Channels, PixelSource, Shape};
 use crate::array::{Array, Dtype, Element, Values};
 use crate::{Error, Result, with_dtype};
@@ -137,19 +138,17 @@ impl Stored {
     }
 
     fn widen_planes<T: Element>(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
-        /// Pixels gathered at a time: one cache line of output for each cell.
-        const GATHER: usize = 16;
         let values = self.values.slice::<T>();
         let (run, stride) = self.runs[0];
         let mut pixel = pixels.start;
         while pixel < pixels.end {
-            let count = (run - pixel % run).min(pixels.end - pixel).min(if stride == 1 { run } else { GATHER });
+            let count = (run - pixel % run).min(pixels.end - pixel).min(if stride == 1 { run } else { BLOCK });
             let values = &values[self.pixel_offset(pixel)..];
             for (&cell, plane) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {
                 let (from, scale) = (&values[self.cell_offsets[cell]..], self.scales[cell]);
                 let to = &mut plane[pixel - pixels.start..][..count];
                 if stride == 1 {
-                    dispatch!(Level::new(), _simd => widen(from, scale, self.saturation, to));
+                    widen(from, scale, self.saturation, to);
                 } else {
                     for (index, to) in to.iter_mut().enumerate() {
                         *to = scale.apply(from[index * stride].to_f32(), self.saturation);
@@ -160,6 +159,36 @@ impl Stored {
         }
     }
 
+    /// The offsets that `cells` span in a pixel, if they fill enough of them to be read as a whole.
+    fn dense_span(&self, cells: &[usize]) -> Option<Range<usize>> {
+        let offsets = || cells.iter().map(|&cell| self.cell_offsets[cell]);
+        let span = offsets().min()?..offsets().max()? + 1;
+        (cells.len() >= BLOCK / 2 && span.len() <= 4 * cells.len()).then_some(span)
+    }
+
+    /// [`PixelSource::read_planes`] for cells that lie close together, within `span`.
+    fn transpose_planes(&self, cells: &[usize], span: Range<usize>, pixels: Range<usize>, out: &mut [f32]) {
+        let width = span.len().next_multiple_of(BLOCK);
+        let (mut rows, mut columns) = (vec![0.0; BLOCK * width], vec![[0.0; BLOCK]; width]);
+        for block in super::ranges(pixels.clone(), BLOCK) {
+            for (pixel, row) in block.clone().zip(rows.chunks_exact_mut(width)) {
+                let first = self.pixel_offset(pixel) + span.start;
+                with_dtype!(self.values.dtype(), T => widen(&self.values.slice::<T>()[first..][..span.len()], Scale::IDENTITY, self.saturation, row));
+            }
+            transpose(&rows, &mut columns);
+            for (&cell, plane) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {
+                let (column, Scale { offset, gain }) =
+                    (&columns[self.cell_offsets[cell] - span.start], self.scales[cell]);
+                let (scaled, to) =
+                    (column.map(|value| (value - offset) * gain), &mut plane[block.start - pixels.start..]);
+                match to.first_chunk_mut() {
+                    Some(to) => *to = scaled,
+                    None => to.copy_from_slice(&scaled[..block.len()]),
+                }
+            }
+        }
+    }
+
     fn widen_rows<T: Element>(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
         let values = self.values.slice::<T>();
         let scale = self.scales[cells[0]];
@@ -167,7 +196,7 @@ impl Stored {
         for (pixel, row) in pixels.zip(out.chunks_exact_mut(cells.len())) {
             let values = &values[self.pixel_offset(pixel)..];
             if uniform {
-                dispatch!(Level::new(), _simd => widen(&values[self.cell_offsets[cells[0]]..], scale, self.saturation, row));
+                widen(&values[self.cell_offsets[cells[0]]..], scale, self.saturation, row);
             } else {
                 for (to, &cell) in row.iter_mut().zip(cells) {
                     *to = self.scales[cell].apply(values[self.cell_offsets[cell]].to_f32(), self.saturation);
@@ -177,16 +206,20 @@ impl Stored {
     }
 }
 
-#[inline(always)]
 fn widen<T: Element>(from: &[T], scale: Scale, saturation: f32, to: &mut [f32]) {
-    for (to, from) in to.iter_mut().zip(from) {
-        *to = scale.apply(from.to_f32(), saturation);
-    }
+    dispatch!(Level::new(), _simd => {
+        for (to, from) in to.iter_mut().zip(from) {
+            *to = scale.apply(from.to_f32(), saturation);
+        }
+    });
 }
 
 impl PixelSource for Stored {
     fn read_planes(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
-        with_dtype!(self.values.dtype(), T => self.widen_planes::<T>(cells, pixels, out));
+        match self.dense_span(cells).filter(|_| pixels.len() >= BLOCK) {
+            Some(span) => self.transpose_planes(cells, span, pixels, out),
+            None => with_dtype!(self.values.dtype(), T => self.widen_planes::<T>(cells, pixels, out)),
+        }
     }
 
     fn read_rows(&self, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) {
