@@ -27,7 +27,7 @@ def test_maps_and_error_are_those_of_exact_nnls(tmp_path):
     for y, x in np.ndindex(9, 13):
         seen = np.isfinite(values[..., y, x])
         expected, misfit = nnls(signatures[seen], values[..., y, x][seen])
-        assert abundance[:, y, x] == pytest.approx(expected, abs=1e-5 * abundance.max())
+        assert abundance[:, y, x] == pytest.approx(expected, abs=1e-5 * float(abundance.max()))
         assert result.image("residual")[y, x] == pytest.approx(misfit / np.sqrt(seen.sum()), rel=1e-3)
     error = np.sqrt(np.nansum((values - result.reconstruction()) ** 2) / np.nansum(values.astype("f8") ** 2))
     assert result.summary["relative_error"] == pytest.approx(error, rel=1e-5)

@@ -3,14 +3,12 @@
 
 use serde::Serialize;
 
-use super::search::{Below, Found, Search};
+use super::factors::Factors;
+use super::gain::{LEAST_GAIN, gain};
+use super::search::{Found, Search};
 use super::{CoreConsistency, Solver};
 use crate::Result;
 
-/// A relative error that is no more than the rounding of `f32` passes and the trials' tolerance.
-const EXACT: f64 = 1e-4;
-/// The gain that a component needs. Fitting the noisiest channels alone gains a few times one.
-const LEAST_GAIN: f64 = 4.0;
 /// CORCONDIA above this is accepted in practice.
 const TRILINEAR: f64 = 50.0;
 /// Split-half agreement above this counts as the same components.
@@ -25,7 +23,7 @@ pub struct Evidence {
     pub rank: usize,
     /// The norm of the residual over the norm of the data.
     pub relative_error: f64,
-    /// The fall in squared error from the rank below, over the fall that white noise would give.
+    /// The fall in squared error from the rank below, over the fall that fitting noise would give.
     pub gain: Option<f64>,
     /// CORCONDIA and the core.
     #[serde(flatten)]
@@ -42,14 +40,13 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub(super) fn new(search: &Search, found: &Found, below: Option<&Self>) -> Self {
+    pub(super) fn new(search: &Search, found: &Found, below: Option<&Factors>) -> Self {
         let rank = found.state.factors.rank();
         let relative_error = (found.state.sums.squared_error / search.sample.energy()).sqrt();
-        let noise = relative_error.max(EXACT).powi(2) * noise_share(search, rank);
         Self {
             rank,
             relative_error,
-            gain: below.map(|below| (below.relative_error.powi(2) - relative_error.powi(2)) / noise),
+            gain: below.map(|below| gain(search.problem, search.sample, below, &found.state)),
             core: CoreConsistency::new(search.problem, &found.state),
             split_half: found.split_half,
             starts: found.starts,
@@ -76,27 +73,17 @@ impl Evidence {
     }
 }
 
-/// The share of the remaining squared error by which a component that fits white noise lowers it:
-/// the largest eigenvalue of a random matrix, over the residual's degrees of freedom.
-fn noise_share(search: &Search, rank: usize) -> f64 {
-    let (pixels, channels) = (search.sample.count() as f64, search.problem.channel_count() as f64);
-    let positions = search.problem.grid().modes()[1].end as f64;
-    (pixels.sqrt() + positions.sqrt()).powi(2) / (pixels * (channels - rank as f64))
-}
-
 /// Tries rising ranks. Gives their evidence, the fit at the highest supported one, and the reason.
 pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, String)> {
     let (least, most) = search.problem.ranks().into_inner();
     search.problem.check_rank(least)?;
     let mut chosen = search.best(least, Solver::Varpro, None)?;
     let mut evidence = vec![Evidence::new(search, &chosen, None)];
-    let mut previous = chosen.state.clone();
+    let mut below = chosen.state.factors.clone();
     for rank in least + 1..=most {
-        let unexplained = previous.cost / search.sample.energy();
-        let worthwhile = (unexplained - EXACT.powi(2)) / (1.0 + LEAST_GAIN * noise_share(search, rank));
-        let found = search.best(rank, Solver::Varpro, Some(Below { factors: &previous.factors, worthwhile }))?;
-        previous = found.state.clone();
-        let entry = Evidence::new(search, &found, evidence.last());
+        let found = search.best(rank, Solver::Varpro, Some(&below))?;
+        let entry = Evidence::new(search, &found, Some(&below));
+        below = found.state.factors.clone();
         if entry.is_supported() && found.state.all_alive() {
             chosen = found;
         }

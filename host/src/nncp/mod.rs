@@ -29,6 +29,7 @@ mod ao_admm;
 mod corcondia;
 mod evidence;
 mod factors;
+mod gain;
 mod problem;
 mod sample;
 mod search;

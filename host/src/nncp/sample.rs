@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::Level;
 use fluomix_core::pass::{self, LANES, Mixing, Solution, Tile};
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 
 use super::Survey;
 use crate::backend::tiles::tile_pixels;
@@ -23,8 +23,7 @@ impl OwnedTile {
         for (pixel, &(values, scale)) in pixels.iter().enumerate() {
             planes[pixel..].iter_mut().step_by(stride).zip(values).for_each(|(to, value)| *to = value * scale);
         }
-        let energy = planes.iter().map(|&value| if value.is_finite() { f64::from(value).powi(2) } else { 0.0 }).sum();
-        Self { planes, pixels: pixels.len(), energy }
+        Self { pixels: pixels.len(), energy: sum_of_squares(&planes), planes }
     }
 
     fn stride(&self) -> usize {
@@ -74,8 +73,24 @@ impl Sample {
         panic!("no such pixel in the sample")
     }
 
-    /// Runs a pass, and shows each tile's abundances to `inspect`.
-    pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule, inspect: &mut dyn FnMut(&Solution)) -> Sums {
+    /// The squared error in each channel.
+    pub fn channel_errors(&self, signatures: &DMatrix<f64>) -> DVector<f64> {
+        let mut errors = DVector::zeros(signatures.nrows());
+        let mut residuals = Vec::new();
+        self.pass(signatures, Rule::Nnls, &mut |tile, solution| {
+            for (channel, &plane) in tile.planes.iter().enumerate() {
+                plane.clone_into(&mut residuals);
+                for (r, &entry) in signatures.row(channel).iter().enumerate() {
+                    residuals.iter_mut().zip(solution.abundance(r)).for_each(|(x, b)| *x -= entry as f32 * b);
+                }
+                errors[channel] += sum_of_squares(&residuals);
+            }
+        });
+        errors
+    }
+
+    /// Runs a pass, and shows each tile and its abundances to `inspect`.
+    pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule, inspect: &mut dyn FnMut(&Tile, &Solution)) -> Sums {
         let ((channels, rank), level) = (signatures.shape(), Level::new());
         let mut prepared = vec![0.0; Mixing::memory(channels, rank)];
         let mixing = Mixing::new(signatures.as_slice(), rank, rule, &mut prepared);
@@ -88,8 +103,19 @@ impl Sample {
             };
             let solution = pass::solve(level, &mixing, &tile, &mut memory);
             pass::accumulate(level, &mixing, &tile, &solution, &mut sums.as_core());
-            inspect(&solution);
+            inspect(&tile, &solution);
         }
         sums
     }
+}
+
+/// Over the finite values of whole vectors.
+fn sum_of_squares(values: &[f32]) -> f64 {
+    let mut lanes = [0.0; LANES];
+    for vector in values.as_chunks::<LANES>().0 {
+        for (lane, &value) in lanes.iter_mut().zip(vector) {
+            *lane += f64::from(if value.is_finite() { value * value } else { 0.0 });
+        }
+    }
+    lanes.iter().sum()
 }

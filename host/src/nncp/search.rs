@@ -8,6 +8,7 @@ use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
 use super::factors::Factors;
+use super::gain::{LEAST_GAIN, gain};
 use super::problem::Problem;
 use super::sample::Sample;
 use super::{Settings, Solver, ao_admm, steps, varpro};
@@ -37,7 +38,7 @@ impl Data<'_> {
 
     pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule) -> Result<Sums> {
         self.all.map_or_else(
-            || Ok(self.sample.pass(signatures, rule, &mut |_| ())),
+            || Ok(self.sample.pass(signatures, rule, &mut |_, _| ())),
             |(backend, _)| backend.pass(signatures, rule),
         )
     }
@@ -82,15 +83,6 @@ pub struct Found {
     pub starts_at_best: usize,
 }
 
-/// What is known from the rank below.
-#[derive(Clone, Copy)]
-pub struct Below<'a> {
-    /// Its best fit, which one start builds on.
-    pub factors: &'a Factors,
-    /// The share of the energy that a fit must leave unexplained, at most, to be worth restarts.
-    pub worthwhile: f64,
-}
-
 pub struct Search<'a> {
     pub problem: &'a Problem<'a>,
     pub sample: &'a Sample,
@@ -100,7 +92,9 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub fn best(&self, rank: usize, solver: Solver, below: Option<Below>) -> Result<Found> {
+    /// One start builds on `below`, the best fit of the rank below, and the search is cut short if
+    /// no start gains much over it.
+    pub fn best(&self, rank: usize, solver: Solver, below: Option<&Factors>) -> Result<Found> {
         self.progress.stage(&format!("Trying rank {rank}"), None);
         let restart = |sample: &Sample, stream| self.restart(sample, rank, solver, below, stream);
         let halves = [0, 1].map(|which| self.sample.half(which));
@@ -146,7 +140,7 @@ impl Search<'_> {
         sample: &Sample,
         rank: usize,
         solver: Solver,
-        below: Option<Below>,
+        below: Option<&Factors>,
         stream: u64,
     ) -> Result<Trials> {
         let data = Data { sample, all: None };
@@ -157,7 +151,7 @@ impl Search<'_> {
                 let mut rng = Pcg64::seed_from_u64(self.seed ^ (stream << 60 | (start as u64) << 32));
                 let mut factors = self.random_factors(sample, rank, start % 2 == 1, &mut rng);
                 if let Some(below) = below.filter(|_| start == 0) {
-                    factors.entries.rows_mut(0, rank - 1).copy_from(&below.factors.entries);
+                    factors.entries.rows_mut(0, rank - 1).copy_from(&below.entries);
                 }
                 self.refine(solver, self.warm_up(sample, factors), &data, Effort::Trial)
             };
@@ -167,7 +161,7 @@ impl Search<'_> {
                 end.cost <= best.cost * (1.0 + 1e-4) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
             };
             let at_best = ends.iter().filter(same).count();
-            let futile = below.is_some_and(|below| best.cost > below.worthwhile * sample.energy());
+            let futile = below.is_some_and(|below| gain(self.problem, sample, below, best) < LEAST_GAIN);
             if at_best >= 2 || futile || ends.len() == self.settings.restarts {
                 return Ok(Trials { best: best.clone(), starts: ends.len(), at_best, futile });
             }
@@ -198,7 +192,7 @@ impl Search<'_> {
 
     fn warm_up(&self, sample: &Sample, mut factors: Factors) -> Factors {
         for _ in 0..WARM_UP_STEPS {
-            let sums = sample.pass(&factors.signatures(&self.problem.grid()), Rule::Nnls, &mut |_| ());
+            let sums = sample.pass(&factors.signatures(&self.problem.grid()), Rule::Nnls, &mut |_, _| ());
             factors = steps::alternate(self.problem, factors.clone(), sums).normalised().unwrap_or(factors);
         }
         factors

@@ -40,14 +40,6 @@ pub fn solve(
             let floor = least_fall * state.cost + ERROR_NOISE.1 * energy;
             let negligible = promised.abs() <= floor || moved.distance(&state.factors) <= least_move;
             state.converged = negligible || damping > MOST_DAMPING;
-            if std::env::var_os("TRACE").is_some() && data.all.is_some() {
-                eprintln!(
-                    "cost {:.10e} promised {:.2e} move {:.2e} damping {damping:.1e}",
-                    state.cost,
-                    promised / state.cost,
-                    moved.distance(&state.factors)
-                );
-            }
             if state.converged || state.passes >= limit.unwrap_or(default_limit) {
                 return Ok(state);
             }
@@ -74,7 +66,7 @@ pub fn solve(
 fn evaluate(problem: &Problem, factors: Factors, data: &Data) -> Result<(State, Supports)> {
     let signatures = factors.signatures(&problem.grid());
     let mut supports = Supports::zero(factors.rank());
-    let mut sums = data.sample.pass(&signatures, Rule::Nnls, &mut |solution| supports.add(solution));
+    let mut sums = data.sample.pass(&signatures, Rule::Nnls, &mut |_, solution| supports.add(solution));
     if data.all.is_some() {
         sums = data.pass(&signatures, Rule::Nnls)?;
     }

@@ -86,9 +86,6 @@ pub fn solve(
             }
         };
         let moved = (state.factors.entries.component_mul(&weights.entries) - current).amax();
-        if std::env::var_os("TRACE").is_some() && data.all.is_some() {
-            eprintln!("{passes} cost {:.10e} move {moved:.2e}", state.cost);
-        }
         calm = if moved <= least_move { calm + 1 } else { 0 };
         let stalled =
             costs.iter().rev().nth(STALL.0).is_some_and(|earlier| earlier - state.cost <= STALL.1 * state.cost);
