@@ -22,6 +22,11 @@ pub fn set_heap_limit(bytes: usize) {
     HEAP_LIMIT.store(bytes, Relaxed);
 }
 
+/// The limit of [`set_heap_limit`], which other large holders of values keep to as well.
+pub fn heap_limit() -> usize {
+    HEAP_LIMIT.load(Relaxed)
+}
+
 /// Values being written. They start as zeros, and become [`Values`] without a copy.
 pub struct Buffer {
     map: MmapMut,

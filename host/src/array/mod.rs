@@ -6,7 +6,7 @@ mod reorder;
 mod values;
 
 pub use axis::{Axis, AxisKind};
-pub use buffer::{Buffer, RESIDENT_BYTES, set_heap_limit};
+pub use buffer::{Buffer, RESIDENT_BYTES, heap_limit, set_heap_limit};
 pub use values::{Dtype, Element, Storage, Values};
 
 /// Values in their stored type and order, and what their axes mean.
