@@ -1,5 +1,6 @@
 //! The commands, as library calls. Each has its `Options` and a `run` that reads, solves and writes.
 
+pub mod benchmark;
 pub mod classify;
 pub mod compare;
 pub mod convert;

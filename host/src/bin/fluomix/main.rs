@@ -58,6 +58,8 @@ enum Command {
     Live(jobs::live::Options),
     /// Lists, queries or flashes microcontrollers, or shows their logs
     Device(jobs::device::Options),
+    /// Times the GPU beside the CPU on simulated data, and checks that they agree
+    Benchmark(jobs::benchmark::Options),
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
@@ -78,6 +80,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         Command::Compare(options) => jobs::compare::run(options, context),
         Command::Live(options) => jobs::live::run(options, context),
         Command::Device(options) => jobs::device::run(options, context),
+        Command::Benchmark(options) => jobs::benchmark::run(options, context),
     }
 }
 
