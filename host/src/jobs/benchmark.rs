@@ -144,5 +144,5 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 }
 
 fn show(label: &str, value: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{label:<22}{value}").map_err(Error::failed)
+    writeln!(io::stdout(), "{label:<24}{value}").map_err(Error::failed)
 }

@@ -252,7 +252,9 @@ fn streamed_and_resident_chunks_give_the_same_bits_every_time() {
 #[test]
 fn loops_that_the_driver_cuts_short_are_noticed() {
     let scene = Scene::new(280_000, 1, 3);
-    scene.assert_agrees(&scene.gpu(), Rule::Nnls, 1e-4);
+    let planes = Vec::from_iter(scene.values.transpose().iter().map(|&value| value as f32));
+    let gpu = Gpu::new(device(), &scene.stored(planes.into(), true, |_| ())).unwrap();
+    scene.assert_agrees(&gpu, Rule::Nnls, 1e-4);
 }
 
 #[test]
