@@ -46,9 +46,6 @@ pub struct Cloud {
     pub points: Points,
     /// Turns coordinates into a signature: channels by coordinates.
     pub patterns: DMatrix<f64>,
-    /// The covariance of a row of `patterns`, in units of its channel's noise variance.
-    pattern_covariance: DMatrix<f64>,
-    channel_noise: DVector<f64>,
     /// The number of lit pixels, of which `points` may be a sample.
     pub lit: u64,
     /// The number of pixels with any value.
@@ -110,7 +107,7 @@ impl Cloud {
     /// Projects every pixel. Regressing the lit ones on their coordinates gives the patterns, which
     /// so gain from all pixels, and not only from the sample that gave the subspace.
     pub fn gather(pool: &Pool, subspace: &Subspace, seed: u64, progress: &dyn Progress) -> Result<Self> {
-        let (rank, channel_noise) = (subspace.projector.len(), subspace.projector.noise.clone());
+        let rank = subspace.projector.len();
         let (mut kept, mut moments) = (Reservoir::new(MAX_POINTS), Moments::zero(&subspace.projector));
         let (mut lit, mut counted, mut missing, mut squares) = (0, 0, vec![0; pool.inputs.len()], 0.0);
         let mut random = Pcg64Mcg::seed_from_u64(!seed);
@@ -135,22 +132,15 @@ impl Cloud {
 
         // Along a known signature that the data lack, the pattern falls back on the basis.
         let prior = DMatrix::identity(rank, rank) * 1e-3;
-        let pattern_covariance = (moments.gram + &prior).cholesky().ok_or_else(|| flat(rank))?.inverse();
-        let patterns = (moments.cross + &subspace.projector.basis * prior) * &pattern_covariance;
+        let inverse_gram = (moments.gram + &prior).cholesky().ok_or_else(|| flat(rank))?.inverse();
+        let patterns = (moments.cross + &subspace.projector.basis * prior) * inverse_gram;
         let points = Points {
             coordinates: DMatrix::from_fn(kept.len(), rank, |n, k| {
                 f64::from(kept[n].projection.coordinates[k]) / kept[n].sum
             }),
             noise: DVector::from_fn(kept.len(), |n, _| (kept[n].variance * subspace.misfit).sqrt() / kept[n].sum),
         };
-        let patterns = scale_rows(&patterns, &channel_noise);
-        Ok(Self { points, patterns, pattern_covariance, channel_noise, lit, counted, missing, squares })
-    }
-
-    /// The part of a vertex's signature that lies below zero by more than its uncertainty.
-    pub fn negative_part(&self, vertex: &DVector<f64>) -> f64 {
-        let slack = 2.0 * vertex.dot(&(&self.pattern_covariance * vertex)).sqrt();
-        (&self.patterns * vertex)
-            .zip_fold(&self.channel_noise, 0.0, |sum, value, noise| sum + (-value - slack * noise).max(0.0))
+        let patterns = scale_rows(&patterns, &subspace.projector.noise);
+        Ok(Self { points, patterns, lit, counted, missing, squares })
     }
 }

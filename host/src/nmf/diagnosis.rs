@@ -12,6 +12,9 @@ const LEAST_FILL: f64 = 0.15;
 /// A face with a greater share of the pixels well beyond it cuts through the cloud.
 const MOST_OUTSIDE: f64 = 0.05;
 
+/// Along a weaker eigenvector, the cloud is hardly twice as wide as its noise.
+const LEAST_EIGENVALUE: f64 = 5.0;
+
 /// How well the data determine one signature.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Vertex {
@@ -71,18 +74,18 @@ impl Fit {
             warnings.push(
                 "There are too few channels or pixels to measure the noise, so nothing confirms the rank.".into(),
             );
+        } else if !evidence.clear {
+            warnings.push(format!(
+                "The eigenvalues fall to the noise without a step, as they do when signatures vary from place to \
+                 place, so the data do not confirm rank {rank}."
+            ));
         } else if significant < rank {
             warnings.push(format!(
                 "Only {significant} of the {rank} components rise above the noise; the others may be noise."
             ));
         } else if significant > rank {
             warnings.push(format!(
-                "{significant} components rise above the noise, and rank {rank} leaves some of them in the residual."
-            ));
-        } else if rank > 1 && evidence.gap(rank).is_some_and(|gap| gap < 3.0) {
-            warnings.push(format!(
-                "The eigenvalues fall without a clear gap, so rank {rank} may count variations of one fluorophore as \
-             several. Give --rank if you know their number."
+                "{significant} components rise above the noise, and rank {rank} leaves some in the residual."
             ));
         }
         if let Some(names) = named(|vertex| !vertex.fixed) {
@@ -99,6 +102,13 @@ impl Fit {
             warnings.push(format!(
                 "Noise moves a typical pixel's fraction of {names} by more than 0.15; --bin would lower it."
             ));
+        }
+        if model.noise.is_some() && significant >= rank && rank > 2 && evidence.eigenvalues[rank - 1] < LEAST_EIGENVALUE
+        {
+            warnings.push(
+                "Noise rounds off the corners of the cloud, so the simplex may be turned; --bin would sharpen it."
+                    .into(),
+            );
         }
         if !self.converged {
             warnings.push("The search for the simplex stopped before it came to rest.".into());

@@ -17,7 +17,7 @@ use sisal::Hinge;
 /// Starts of the search. Each is also tried turned inside out.
 const STARTS: usize = 4;
 /// The points that starts are compared on.
-const TRIAL_POINTS: usize = 4000;
+const TRIAL_POINTS: usize = 12_000;
 /// Scores this close, which is a ratio of volumes, do not decide between two simplices.
 const TIE: f64 = 0.03;
 
@@ -56,9 +56,8 @@ impl Simplex {
     fn reflected(&self, held: usize) -> Option<Self> {
         let vertices = self.vertices();
         let centre = vertices.column_mean();
-        Self::with_vertices(
-            vertices.map_with_location(|row, k, value| if k < held { value } else { 2.0 * centre[row] - value }),
-        )
+        let mirror = |row: usize, k, value| if k < held { value } else { 2.0 * centre[row] - value };
+        Self::with_vertices(vertices.map_with_location(mirror))
     }
 
     /// Whether some vertex of `other` is far from all of ours.
@@ -89,11 +88,16 @@ pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Pr
         (cost + implausibility(cloud, &edge::settle(&trial_points, &simplex, fixed), fixed), simplex)
     };
     // Without pure pixels the cloud is a simplex with its corners cut off, and the cuts are the
-    // faces of a second, inverted one. So each result is a start again, once reflected.
+    // faces of a second, inverted one. So each result is reflected, and tried as it is and as a start.
     let search = |start: Simplex| {
         let found = hinge.minimise(hinge.approach(start));
-        let inverted = found.1.reflected(fixed).map(|start| hinge.minimise(start));
-        [Some(found), inverted].into_iter().flatten().map(judge).collect::<Vec<_>>()
+        let reflected = found.1.reflected(fixed);
+        let enclosing = reflected.clone().filter(|_| fixed == 0).map(|simplex| hinge.enclose(simplex));
+        [Some(found), reflected.map(|start| hinge.minimise(start)), enclosing]
+            .into_iter()
+            .flatten()
+            .map(judge)
+            .collect::<Vec<_>>()
     };
     let mut trials: Vec<(f64, Simplex)> = starts.into_par_iter().flat_map(search).collect();
     trials.retain(|(score, _)| score.is_finite());
@@ -102,14 +106,20 @@ pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Pr
     let rivalled = trials.iter().any(|(other_score, other)| other_score - score < TIE && best.differs_from(other));
     progress.step(1)?;
 
-    let (_, best) = Hinge::new(&cloud.points, fixed).minimise(best.clone());
-    Ok(Simplex { rivalled, ..edge::settle(&cloud.points, &best, fixed) })
+    // A reflection that won by its signatures need not be a minimum, and would slide back.
+    let (_, refined) = Hinge::new(&cloud.points, fixed).minimise(best.clone());
+    let slid = trials.iter().any(|(_, other)| best.differs_from(other) && !refined.differs_from(other));
+    Ok(Simplex { rivalled, ..edge::settle(&cloud.points, if slid { best } else { &refined }, fixed) })
 }
 
 /// What negative signatures add to the logarithm of a simplex's volume. When no fraction exceeds
 /// 2/3, the inverted triangle is the smaller one, and only this tells the two apart.
 fn implausibility(cloud: &Cloud, simplex: &Simplex, held: usize) -> f64 {
-    let negative: f64 =
-        simplex.vertices().column_iter().skip(held).map(|vertex| cloud.negative_part(&vertex.into())).sum();
-    0.25 * (negative / 1e-4).ln_1p()
+    // A true signature with zeros turns negative as soon as its vertex lies a little too far out.
+    let vertices = simplex.vertices();
+    let centre = vertices.column_mean();
+    let drawn_in =
+        vertices.column_iter().skip(held).map(|vertex| &cloud.patterns * vertex.into_owned().lerp(&centre, 0.02));
+    let negative: f64 = drawn_in.map(|signature| signature.map(|value| (-value).max(0.0)).sum()).sum();
+    1.25 * (negative / 2e-3).ln_1p()
 }

@@ -51,6 +51,17 @@ impl<'a> Hinge<'a> {
         self.descend(start, self.rounding, TOLERANCE)
     }
 
+    /// The simplex with faces parallel to these that leaves out as many points as a minimum does, and its cost.
+    pub fn enclose(&self, mut simplex: Simplex) -> (f64, Simplex) {
+        let rank = simplex.faces.nrows();
+        let outside = ((rank - 1) as f64 / self.weight) as usize;
+        let offsets = DVector::from_fn(rank, |face, _| {
+            *self.clearance(&simplex.faces, face).as_mut_slice().select_nth_unstable_by(outside, f64::total_cmp).1
+        });
+        simplex.faces = (&simplex.faces - &offsets * simplex.faces.row_sum()) / (1.0 - offsets.sum());
+        (self.cost(&simplex.faces, self.rounding), simplex)
+    }
+
     fn descend(&self, mut simplex: Simplex, rounding: f64, tolerance: f64) -> (f64, Simplex) {
         let mut cost = self.cost(&simplex.faces, rounding);
         simplex.converged = (0..MAX_STEPS).any(|_| {

@@ -4,6 +4,9 @@ use serde::Serialize;
 
 use super::projector::MAX_BASIS;
 
+/// The share of all power that a component needs where the noise gives no clear threshold.
+const LEAST_POWER: f64 = 1e-3;
+
 /// The grounds for an automatic rank.
 #[derive(Clone, Debug, Serialize)]
 pub struct Evidence {
@@ -15,6 +18,8 @@ pub struct Evidence {
     pub threshold: f64,
     /// The number that do.
     pub significant: usize,
+    /// Whether a step parts the signal's eigenvalues from the noise's.
+    pub clear: bool,
 }
 
 impl Evidence {
@@ -27,12 +32,14 @@ impl Evidence {
         if let Some(&last) = eigenvalues.get(MAX_BASIS - 1).filter(|&&last| last > noise_edge) {
             threshold = threshold.max(2.0 * last);
         }
-        let significant = eigenvalues.partition_point(|&value| value > threshold);
-        Self { eigenvalues, noise_edge, threshold, significant }
-    }
-
-    /// The factor by which an eigenvalue exceeds the next, if there is a next one.
-    pub fn gap(&self, rank: usize) -> Option<f64> {
-        Some(self.eigenvalues.get(rank.checked_sub(1)?)? / self.eigenvalues.get(rank)?)
+        let above = |threshold: f64| eigenvalues.partition_point(|&value| value > threshold);
+        // Where signatures vary from place to place, the eigenvalues slide down to the noise without
+        // a step, and most of those above it are not components.
+        let last_and_next = above(threshold).checked_sub(1).and_then(|last| eigenvalues.get(last..last + 2));
+        let clear = last_and_next.is_none_or(|pair| pair[0] > 3.0 * pair[1] || pair[1] < 1.2 * noise_edge);
+        if !clear {
+            threshold = threshold.max(LEAST_POWER * eigenvalues.iter().sum::<f64>());
+        }
+        Self { significant: above(threshold), eigenvalues, noise_edge, threshold, clear }
     }
 }

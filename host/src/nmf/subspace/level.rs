@@ -14,11 +14,16 @@ pub struct Level {
 }
 
 impl Level {
+    /// The same variance in every pixel, whatever its residual.
+    pub fn constant(variance: f64) -> Self {
+        Self { coefficients: [0.0; 3], least: variance, tolerance: f64::INFINITY, freedom: 1.0 }
+    }
+
     /// Fits pairs of a pixel's sum and its squared residual in `freedom` directions.
     pub fn fit(pixels: &[(f64, f64)], freedom: usize) -> Self {
         let tolerance = (1.0 + 3.0 * (2.0 / freedom as f64).sqrt()).powi(2);
-        let mut level = Self { coefficients: [1.0, 0.0, 0.0], least: 0.02, tolerance, freedom: freedom.max(1) as f64 };
-        for round in 0..if freedom == 0 { 0 } else { 4 } {
+        let mut level = Self { coefficients: [1.0, 0.0, 0.0], least: 0.02, tolerance, freedom: freedom as f64 };
+        for round in 0..4 {
             let (mut gram, mut projection) = ([[0.0; 3]; 3], [0.0; 3]);
             for &(sum, residual) in pixels {
                 let (terms, expected) = (terms(sum), level.expected(sum));

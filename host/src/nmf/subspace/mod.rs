@@ -76,10 +76,17 @@ impl Subspace {
         let projections: Vec<_> = sample.values.par_chunks_mut(sample.channels).map(project).collect();
         let freedom = sample.channels - rank;
         let pixels: Vec<_> = projections.iter().map(|pixel| (pixel.sum(&summing), f64::from(pixel.residual))).collect();
-        let level = Level::fit(&pixels, freedom);
-        let ordinary = pixels.iter().map(|&(sum, _)| level.expected(sum)).sum::<f64>() / pixels.len() as f64;
-        let misfit =
-            evidence.eigenvalues.get(rank).map_or(1.0, |next| (next / (ordinary * evidence.noise_edge)).max(1.0));
+        let (level, misfit) = if freedom == 0 {
+            // No residual shows the noise. This lights the pixels above half the mean brightness,
+            // and blurs them by about 1%.
+            let brightness = pixels.iter().map(|(sum, _)| sum.abs()).sum::<f64>() / pixels.len() as f64;
+            (Level::constant((0.1 * brightness / summing.norm()).powi(2)), 0.01)
+        } else {
+            let level = Level::fit(&pixels, freedom);
+            let ordinary = pixels.iter().map(|&(sum, _)| level.expected(sum)).sum::<f64>() / pixels.len() as f64;
+            let left_out = evidence.eigenvalues.get(rank).map_or(1.0, |next| next / (ordinary * evidence.noise_edge));
+            (level, left_out.max(1.0))
+        };
         let channel_noise = (freedom > 0 && pixels.len() >= LEAST_PIXELS_FOR_AUTO)
             .then(|| variance.iter().map(|value| value.max(1e-6 * variance.mean()).sqrt()).collect());
         Ok((Self { projector, summing, level, misfit, channel_noise }, evidence))

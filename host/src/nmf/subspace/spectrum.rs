@@ -9,12 +9,16 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::Evidence;
-use super::projector::{MAX_BASIS, Moments, Projection, Projector};
+use super::projector::{MAX_BASIS, Moments, Projection, Projector, dot};
 use crate::Result;
 use crate::nmf::pool::Sample;
 use crate::progress::Progress;
 
 const ROUNDS: std::ops::Range<usize> = 5..40;
+/// The round from which the basis is good enough to judge pixels by.
+const SETTLED: usize = 3;
+/// Enough pixels to measure one channel's noise within 5%.
+const MANY_PIXELS: usize = 200;
 const BLOCK_PIXELS: usize = 256;
 /// Noise below this share of the mean square is lost in the rounding of `f32`.
 const RESOLUTION: f64 = 1e-6;
@@ -91,6 +95,14 @@ impl Round {
         noise.clone().sum::<f64>().powi(2) / noise.map(|energy| energy * energy).sum::<f64>()
     }
 
+    /// Marks the pixels that hold some of the first `rank` components, if enough do and many do not.
+    /// A dark background would otherwise dilute every eigenvalue.
+    fn lit(&self, rank: usize) -> Option<Vec<bool>> {
+        let power = |projection: &Projection| dot(&projection.coordinates[..rank], &projection.coordinates[..rank]);
+        let lit: Vec<bool> = self.projections.iter().map(|pixel| power(pixel) > 16.0 + 2.0 * rank as f32).collect();
+        (MANY_PIXELS..lit.len() * 4 / 5).contains(&lit.iter().filter(|&&lit| lit).count()).then_some(lit)
+    }
+
     /// Marks the pixels to keep, if there are some to drop: a hot pixel or a cosmic ray must not
     /// become a component, nor pass for a noisy channel.
     fn inliers(&self) -> Option<Vec<bool>> {
@@ -101,12 +113,12 @@ impl Round {
             f64::from(projection.residual) < 0.1 * count + 25.0 * residual
                 && limits.iter().zip(projection.coordinates).all(|(&limit, value)| f64::from(value).powi(2) < limit)
         };
-        (count >= 400.0 && !self.projections.iter().all(ordinary))
+        (count >= 2.0 * MANY_PIXELS as f64 && !self.projections.iter().all(ordinary))
             .then(|| self.projections.iter().map(ordinary).collect())
     }
 }
 
-/// Iterates until the eigenvalues rest, and drops outliers from the sample on the way. At least
+/// Iterates until the eigenvalues rest, and drops dark pixels and outliers from the sample on the way. At least
 /// `least_rank` eigenvectors are taken for signal.
 pub fn measure(sample: &mut Sample, least_rank: usize, seed: u64, progress: &dyn Progress) -> Result<Spectrum> {
     progress.stage("Measuring the noise", None);
@@ -125,18 +137,22 @@ pub fn measure(sample: &mut Sample, least_rank: usize, seed: u64, progress: &dyn
         let noise = whitening(&variance, &round.squares.component_mul(&projector.noise.map(|noise| noise * noise)));
 
         rounds += 1;
-        let inliers = round.inliers().filter(|_| rounds > 2);
+        let keep = match rounds {
+            ..SETTLED => None,
+            SETTLED => round.lit(rank),
+            _ => round.inliers(),
+        };
         let resting = evidence
             .eigenvalues
             .iter()
             .zip(&before)
             .enumerate()
             .all(|(k, (now, before))| (now - before).abs() <= if k < rank { 0.005 } else { 0.05 } * now.max(1.0));
-        if (resting && inliers.is_none() && rounds >= ROUNDS.start) || rounds == ROUNDS.end {
+        if (resting && keep.is_none() && rounds >= ROUNDS.start) || rounds == ROUNDS.end {
             let projector = Projector::new(&projector.basis * rotation, projector.noise, &evidence.eigenvalues);
             return Ok(Spectrum { projector, evidence, variance });
         }
-        if let Some(keep) = inliers {
+        if let Some(keep) = keep {
             sample.retain(&keep);
         }
         let (basis, triangle) =
@@ -176,7 +192,7 @@ fn noise_variance(round: &Round, projector: &Projector, signal: &DMatrix<f64>, e
         variance.max(RESOLUTION * round.squares[channel]) * projector.noise[channel].powi(2)
     });
     // Too few channels (Ledermann's bound) or pixels determine one level, but not one a channel.
-    if (channels - rank).pow(2) < channels + rank || count < 200 {
+    if (channels - rank).pow(2) < channels + rank || count < MANY_PIXELS {
         variance.fill(variance.mean());
     }
     variance
