@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const MAX_POINTS: usize = 40_000;
 /// A pixel is lit if its sum is this many times the noise of its sum.
 const LIT: f64 = 5.0;
+/// A pixel is impaired if missing values raise the variance of a coordinate by this factor.
+const IMPAIRED: f32 = 1.2;
 
 /// Pixels scaled to unit sum, in random order.
 #[derive(Clone)]
@@ -48,6 +50,8 @@ pub struct Cloud {
     pub patterns: DMatrix<f64>,
     /// The number of lit pixels, of which `points` may be a sample.
     pub lit: u64,
+    /// The share of the points that have lost much of their signal to missing values.
+    pub impaired: f64,
     /// The number of pixels with any value.
     pub counted: u64,
     /// The number of missing values in each input.
@@ -141,6 +145,8 @@ impl Cloud {
             noise: DVector::from_fn(kept.len(), |n, _| (kept[n].variance * subspace.misfit).sqrt() / kept[n].sum),
         };
         let patterns = scale_rows(&patterns, &subspace.projector.noise);
-        Ok(Self { points, patterns, lit, counted, missing, squares })
+        let impaired =
+            kept.iter().filter(|pixel| pixel.projection.inflation > IMPAIRED).count() as f64 / kept.len() as f64;
+        Ok(Self { points, patterns, impaired, lit, counted, missing, squares })
     }
 }

@@ -110,6 +110,12 @@ impl Fit {
                     .into(),
             );
         }
+        if self.impaired > 0.25 {
+            warnings.push(format!(
+                "Strong channels are saturated or missing in {:.0}% of the lit pixels, which can bias the signatures.",
+                100.0 * self.impaired
+            ));
+        }
         if !self.converged {
             warnings.push("The search for the simplex stopped before it came to rest.".into());
         }

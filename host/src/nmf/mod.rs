@@ -84,6 +84,8 @@ pub struct Fit {
     pub vertices: Vec<Vertex>,
     /// The pixels that were bright enough to take part.
     pub lit_pixels: u64,
+    /// The share of them that have lost much of their signal to missing values.
+    pub impaired: f64,
     /// For each input, the values that are missing in the model's channels.
     pub missing: Vec<u64>,
     /// The fractions of some lit pixels, pixels by components; negative outside the simplex.
@@ -133,6 +135,7 @@ pub fn fit(inputs: &[Pixels], settings: &Settings, seed: u64, progress: &dyn Pro
         rivalled: simplex.rivalled,
         scatter: simplex.fractions(&cloud.points.head(SCATTERED)).select_columns(&order),
         lit_pixels: cloud.lit,
+        impaired: cloud.impaired,
         missing: cloud.missing,
         model,
         evidence,

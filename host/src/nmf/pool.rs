@@ -162,7 +162,9 @@ impl Sample {
     pub fn retain(&mut self, keep: &[bool]) {
         let mut end = 0;
         for start in (0..keep.len()).filter(|&pixel| keep[pixel]).map(|pixel| pixel * self.channels) {
-            self.values.copy_within(start..start + self.channels, end);
+            if start > end {
+                self.values.copy_within(start..start + self.channels, end);
+            }
             end += self.channels;
         }
         self.values.truncate(end);

@@ -49,9 +49,14 @@ impl Level {
     }
 
     /// The variance of a pixel: the expected one, unless its own residual shows that it is worse.
+    /// It is infinite for a pixel that is no mixture of the components at all.
     pub fn variance(&self, sum: f64, residual: f64) -> f64 {
         let (expected, own) = (self.expected(sum), residual / self.freedom);
-        if own > self.tolerance * expected { own } else { expected }
+        match own / (self.tolerance * expected) {
+            ..1.0 => expected,
+            ..4.0 => own,
+            _ => f64::INFINITY,
+        }
     }
 }
 

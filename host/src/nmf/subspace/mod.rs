@@ -18,7 +18,7 @@ use crate::progress::Progress;
 use crate::rank::{MAX_RANK, Rank};
 use crate::{Error, Result};
 use level::Level;
-use spectrum::Spectrum;
+use spectrum::{MANY_PIXELS, Spectrum};
 
 /// Fewer pixels do not tell noise from signal.
 const LEAST_PIXELS_FOR_AUTO: usize = 32;
@@ -54,12 +54,7 @@ impl Subspace {
                 if rank == Rank::Auto { "to choose a rank; give --rank" } else { "for this rank; lower --rank" };
             return Err(Error::input(format!("{} pixels hold a signal, which is too few {remedy}", sample.len())));
         }
-        // Filling in gaps needs the subspace, so whole pixels find it alone where there are enough.
-        let whole: Vec<bool> = sample.rows().map(|row| dot(row, row).is_finite()).collect();
-        if (least_pixels.max(sample.len() / 2)..sample.len()).contains(&whole.iter().filter(|&&whole| whole).count()) {
-            sample.retain(&whole);
-        }
-
+        screen(&mut sample, least_pixels);
         let Spectrum { projector, evidence, variance } = spectrum::measure(&mut sample, least_rank, seed, progress)?;
         let rank = if rank == Rank::Auto { evidence.significant.clamp(least_rank, MAX_RANK) } else { least_rank };
         if rank == 0 {
@@ -103,6 +98,30 @@ impl Projection {
     pub fn sum(&self, summing: &DVector<f64>) -> f64 {
         summing.iter().zip(self.coordinates).map(|(weight, value)| weight * f64::from(value)).sum()
     }
+}
+
+/// Drops the pixels that would mislead the search for the subspace.
+fn screen(sample: &mut Sample, least_pixels: usize) {
+    // Filling in gaps needs the subspace, so whole pixels find it alone where there are enough.
+    let whole: Vec<bool> = sample.rows().map(|row| dot(row, row).is_finite()).collect();
+    let enough = (sample.len() / 2).clamp(least_pixels, 2 * MANY_PIXELS);
+    if (enough..sample.len()).contains(&whole.iter().filter(|&&whole| whole).count()) {
+        sample.retain(&whole);
+    }
+    if sample.len() < 2 * MANY_PIXELS {
+        return;
+    }
+    // A spike that outweighs its whole channel would pass for that channel's noise.
+    let square = |value: &f32| if value.is_finite() { value * value } else { 0.0 };
+    let mut totals = vec![0.0_f32; sample.channels];
+    for row in sample.rows() {
+        totals.iter_mut().zip(row).for_each(|(total, value)| *total += square(value));
+    }
+    let mean = totals.iter().sum::<f32>() / sample.channels as f32;
+    let limits: Vec<f32> = totals.iter().map(|total| 0.1 * total.max(0.1 * mean)).collect();
+    let ordinary =
+        |row: &[f32]| row.iter().zip(&limits).fold(true, |all, (value, &limit)| all & (square(value) <= limit));
+    sample.retain(&sample.rows().map(ordinary).collect::<Vec<_>>());
 }
 
 /// A basis of the known signatures, and of the `learned` strongest directions beside them.

@@ -18,7 +18,7 @@ const ROUNDS: std::ops::Range<usize> = 5..40;
 /// The round from which the basis is good enough to judge pixels by.
 const SETTLED: usize = 3;
 /// Enough pixels to measure one channel's noise within 5%.
-const MANY_PIXELS: usize = 200;
+pub const MANY_PIXELS: usize = 200;
 const BLOCK_PIXELS: usize = 256;
 /// Noise below this share of the mean square is lost in the rounding of `f32`.
 const RESOLUTION: f64 = 1e-6;
@@ -103,15 +103,12 @@ impl Round {
         (MANY_PIXELS..lit.len() * 4 / 5).contains(&lit.iter().filter(|&&lit| lit).count()).then_some(lit)
     }
 
-    /// Marks the pixels to keep, if there are some to drop: a hot pixel or a cosmic ray must not
-    /// become a component, nor pass for a noisy channel.
+    /// Marks the pixels to keep, if there are some to drop: a hot pixel must not become a component.
     fn inliers(&self) -> Option<Vec<bool>> {
         let count = self.projections.len() as f64;
         let limits = self.moments.gram.diagonal().map(|mean| 0.1 * count * mean.max(1.0));
-        let residual = self.projections.iter().map(|projection| f64::from(projection.residual)).sum::<f64>() / count;
         let ordinary = |projection: &Projection| {
-            f64::from(projection.residual) < 0.1 * count + 25.0 * residual
-                && limits.iter().zip(projection.coordinates).all(|(&limit, value)| f64::from(value).powi(2) < limit)
+            limits.iter().zip(projection.coordinates).all(|(&limit, value)| f64::from(value).powi(2) < limit)
         };
         (count >= 2.0 * MANY_PIXELS as f64 && !self.projections.iter().all(ordinary))
             .then(|| self.projections.iter().map(ordinary).collect())
