@@ -1,0 +1,145 @@
+//! A running scan: takes each pixel from its source, inverts it and sends it on.
+
+use fluomix_core::protocol::{Cost, Report, Scan, Source, pack, pixel_bytes};
+
+use crate::bus::Receiver;
+use crate::outbox::Outbox;
+use crate::pattern::{self, Scene};
+use crate::{Board, Memory};
+
+/// The test pattern waits for as many pixels as the board's ring holds, so it overruns alike.
+const PATTERN_BACKLOG: u64 = 30;
+/// A packet that is not full leaves after one part in this many of a second.
+const PACKETS_A_SECOND: u32 = 100;
+const MAX_DECAYS_A_SECOND: u32 = 50;
+
+pub struct Scanner {
+    pub scan: Scan,
+    pub running: bool,
+    pub next_pixel: u64,
+    pub overruns: u64,
+    pub cost: Cost,
+    samples: usize,
+    frame_end: u64,
+    scene: Scene,
+    /// In cycles: when the scan started, when the open packet must leave, and when a decay may.
+    started: u64,
+    packet_due: u64,
+    decay_due: u64,
+}
+
+impl Scanner {
+    pub fn start(scan: Scan, samples: usize, now: u64, board: &mut impl Board) -> Self {
+        log!(info, "starting {}", scan);
+        if scan.source == Source::Digitiser {
+            board.start_digitiser();
+        }
+        Self {
+            scan,
+            running: true,
+            next_pixel: 0,
+            overruns: 0,
+            cost: Cost::default(),
+            samples,
+            frame_end: 0,
+            scene: Scene::new(scan.width, scan.height, pattern::RANK),
+            started: now,
+            packet_due: now,
+            decay_due: now,
+        }
+    }
+
+    pub fn samples(&self) -> usize {
+        self.samples
+    }
+
+    pub fn stop(&mut self, outbox: &mut Outbox, board: &mut impl Board) {
+        if core::mem::take(&mut self.running) {
+            board.stop_digitiser();
+            outbox.close_packet();
+            log!(info, "stopped at pixel {} after {} overruns", self.next_pixel, self.overruns);
+        }
+    }
+
+    /// Handles the next pixel. False if none is waiting, or the link has no room for it.
+    pub fn poll<B: Board>(&mut self, now: u64, bus: &mut Receiver, memory: &mut Memory, outbox: &mut Outbox, board: &mut B) -> bool {
+        if now >= self.packet_due {
+            outbox.close_packet();
+        }
+        if !outbox.has_room_for_pixel() {
+            return false;
+        }
+        let Some(position) = self.acquire(now, bus, board) else { return false };
+        let position = position.min(self.scan.end());
+        if position > self.next_pixel {
+            outbox.close_packet();
+            self.overruns += position - self.next_pixel;
+            self.next_pixel = position;
+        }
+        if position < self.scan.end() {
+            self.process(now, bus.samples(self.samples), memory, outbox, board);
+        }
+        if self.next_pixel == self.scan.end() {
+            self.stop(outbox, board);
+        }
+        true
+    }
+
+    /// Puts the next pixel's samples in `bus`, and gives its position.
+    fn acquire<B: Board>(&mut self, now: u64, bus: &mut Receiver, board: &mut B) -> Option<u64> {
+        match self.scan.source {
+            Source::Digitiser => {
+                let pulse = bus.poll(self.samples, |words| board.read_bus(words))?;
+                // Pulse numbers wrap. One that runs backwards belongs to no pixel still to come.
+                let ahead = u64::try_from(pulse.wrapping_sub(self.next_pixel as u32).cast_signed()).ok()?;
+                Some(self.next_pixel + ahead)
+            }
+            Source::Pattern { rate_hz } => {
+                let (elapsed, second) = (now - self.started, u64::from(B::CYCLES_PER_SECOND));
+                let fired = elapsed / second * u64::from(rate_hz) + elapsed % second * u64::from(rate_hz) / second;
+                let position = self.next_pixel.max(fired.saturating_sub(PATTERN_BACKLOG));
+                (position < fired).then(|| {
+                    self.scene.fill(position, bus.samples(self.samples));
+                    position
+                })
+            }
+        }
+    }
+
+    fn process<B: Board>(&mut self, now: u64, samples: &[i16], memory: &mut Memory, outbox: &mut Outbox, board: &mut B) {
+        let (scan, position) = (self.scan.id, self.next_pixel);
+        let link_is_idle = outbox.is_idle();
+        if position >= self.frame_end {
+            memory.models.switch();
+            self.frame_end = (position / self.scan.frame_pixels() + 1) * self.scan.frame_pixels();
+        }
+        let (id, model) = memory.models.active().expect("a scan starts only with a model");
+        if !outbox.has_open_packet() {
+            self.packet_due = now + u64::from(B::CYCLES_PER_SECOND / PACKETS_A_SECOND);
+        }
+
+        let before = board.cycles();
+        let pixel = model.invert(samples);
+        let header = || Report::Pixels { scan, model: id, first: position };
+        outbox.add_pixel(header, &pack(&pixel, model.rank())[..pixel_bytes(model.rank())]);
+        self.next_pixel += 1;
+        if self.next_pixel == self.frame_end {
+            outbox.close_packet();
+        }
+        let cycles = board.cycles().wrapping_sub(before);
+        self.cost = Cost {
+            pixels: self.cost.pixels + 1,
+            cycles: self.cost.cycles + u64::from(cycles),
+            worst: self.cost.worst.max(cycles),
+        };
+
+        if pixel.saturated {
+            return;
+        }
+        memory.learner.offer(model, samples);
+        if self.scan.decays && link_is_idle && now >= self.decay_due {
+            outbox.add_report(&Report::Decay { scan, pixel: position }, samples);
+            self.decay_due = now + u64::from(B::CYCLES_PER_SECOND / MAX_DECAYS_A_SECOND);
+        }
+    }
+}

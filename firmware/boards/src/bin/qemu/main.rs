@@ -1,0 +1,139 @@
+//! The firmware on QEMU's mps2-an500, run with `-icount shift=0` and semihosting.
+//!
+//! The digitiser bus is the file `digitiser.bin`, and the protocol runs on the first UART. Time is
+//! counted in instructions and stands still while the emulator waits for the host, so what the
+//! application experiences does not depend on how busy the host is.
+
+#![no_std]
+#![no_main]
+
+use cortex_m_rt::{ExceptionFrame, entry, exception};
+use defmt_semihosting as _;
+use fluomix_core::protocol::BAUD;
+use fluomix_firmware::Board;
+use semihosting::fs::File;
+use semihosting::io::Read;
+
+#[used]
+#[unsafe(link_section = ".fluomix_chip")]
+static CHIP: [u8; 10] = *b"mps2-an500";
+
+/// One tick of the 25 MHz timer, at one instruction a nanosecond.
+const INSTRUCTIONS_A_TICK: u32 = 40;
+const CYCLES_A_BYTE: u32 = fluomix_boards::CYCLES_PER_SECOND / (BAUD / 10);
+/// As much as the real board hands to DMA at once.
+const SEND_BYTES: usize = 512;
+/// Skipped when there is no work, which is quicker than emulating the wait.
+const IDLE_CYCLES: u32 = 2000;
+
+/// A register of the CMSDK timer or UART.
+#[derive(Clone, Copy)]
+enum Register {
+    TimerControl = 0x4000_0000,
+    TimerValue = 0x4000_0004,
+    TimerReload = 0x4000_0008,
+    UartData = 0x4000_4000,
+    UartState = 0x4000_4004,
+    UartControl = 0x4000_4008,
+    UartDivider = 0x4000_4010,
+}
+
+const UART_TRANSMIT: u32 = 1;
+const UART_RECEIVE: u32 = 2;
+
+impl Register {
+    fn read(self) -> u32 {
+        // SAFETY: the address is a register of this machine.
+        unsafe { (self as usize as *const u32).read_volatile() }
+    }
+
+    fn write(self, value: u32) {
+        // SAFETY: the address is a register of this machine, and none of them reaches memory.
+        unsafe { (self as usize as *mut u32).write_volatile(value) }
+    }
+}
+
+struct Emulated {
+    bus: Option<File>,
+    /// Added to the instruction count: time skipped, less time spent on the host's account.
+    clock_shift: u32,
+    /// When the latest bytes started to leave, and how long they take at the real baud rate.
+    sending_since: u32,
+    sending_cycles: u32,
+}
+
+impl Board for Emulated {
+    const NAME: &str = "QEMU mps2-an500";
+    const CYCLES_PER_SECOND: u32 = fluomix_boards::CYCLES_PER_SECOND;
+
+    fn cycles(&mut self) -> u32 {
+        (!Register::TimerValue.read()).wrapping_mul(INSTRUCTIONS_A_TICK).wrapping_add(self.clock_shift)
+    }
+
+    fn receive(&mut self, bytes: &mut [u8]) -> usize {
+        let waiting = || (Register::UartState.read() & UART_RECEIVE != 0).then(|| Register::UartData.read() as u8);
+        bytes.iter_mut().zip(core::iter::from_fn(waiting)).map(|(slot, byte)| *slot = byte).count()
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> usize {
+        let now = self.cycles();
+        if now.wrapping_sub(self.sending_since) < self.sending_cycles {
+            return 0;
+        }
+        let bytes = &bytes[..bytes.len().min(SEND_BYTES)];
+        for &byte in bytes {
+            while Register::UartState.read() & UART_TRANSMIT != 0 {}
+            Register::UartData.write(byte.into());
+        }
+        self.clock_shift = self.clock_shift.wrapping_sub(self.cycles().wrapping_sub(now));
+        (self.sending_since, self.sending_cycles) = (now, bytes.len() as u32 * CYCLES_A_BYTE);
+        bytes.len()
+    }
+
+    fn start_digitiser(&mut self) {
+        self.bus = File::open(c"digitiser.bin").inspect_err(|_| defmt::warn!("there is no digitiser.bin")).ok();
+    }
+
+    fn stop_digitiser(&mut self) {
+        self.bus = None;
+    }
+
+    fn read_bus(&mut self, words: &mut [i16]) -> usize {
+        // SAFETY: the bytes are those of `words`, for which any bytes are valid.
+        let bytes = unsafe { core::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) };
+        self.bus.as_mut().and_then(|file| file.read(bytes).ok()).unwrap_or(0) / 2
+    }
+
+    fn stack(&self) -> (u32, u32) {
+        fluomix_boards::stack()
+    }
+}
+
+#[entry]
+fn main() -> ! {
+    Register::TimerReload.write(u32::MAX);
+    Register::TimerControl.write(1);
+    Register::UartDivider.write(16);
+    Register::UartControl.write(UART_TRANSMIT | UART_RECEIVE);
+    defmt::info!("fluomix {=str} on {=str}", env!("CARGO_PKG_VERSION"), Emulated::NAME);
+
+    let mut board = Emulated { bus: None, clock_shift: 0, sending_since: 0, sending_cycles: 0 };
+    let mut app = fluomix_boards::application();
+    loop {
+        if !app.poll(&mut board) {
+            board.clock_shift = board.clock_shift.wrapping_add(IDLE_CYCLES);
+        }
+    }
+}
+
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    defmt::error!("{}", defmt::Display2Format(info));
+    semihosting::process::exit(1)
+}
+
+#[exception]
+unsafe fn HardFault(frame: &ExceptionFrame) -> ! {
+    defmt::error!("hard fault at {=u32:#010x}", frame.pc());
+    semihosting::process::exit(1)
+}
