@@ -3,6 +3,8 @@
 //! A pixel is three bands' decays on a baseline, with noise. It depends on its position alone, so
 //! the host can check every one.
 
+use fluomix_core::stream::MAX_SAMPLES;
+
 /// Bands a pixel.
 pub const BANDS: usize = 3;
 /// Samples a band.
@@ -28,7 +30,7 @@ const BAND_LEVELS: [[f64; BANDS]; RANK] = [[0.95, 0.40, 0.06], [0.25, 0.45, 0.40
 const PULSE_SAMPLE: usize = 16;
 const FRAMES_A_TURN: u64 = 24;
 const NOISE_STARTS: usize = 4093;
-static NOISE: [i8; NOISE_STARTS + SAMPLES] = noise();
+static NOISE: [i8; NOISE_STARTS + MAX_SAMPLES] = noise();
 
 /// A pulse with a short rise, convolved with each exponential.
 const fn signatures() -> [[i16; RANK]; SAMPLES] {
@@ -48,8 +50,8 @@ const fn signatures() -> [[i16; RANK]; SAMPLES] {
     table
 }
 
-const fn noise() -> [i8; NOISE_STARTS + SAMPLES] {
-    let (mut table, mut state, mut index) = ([0; NOISE_STARTS + SAMPLES], 1u64, 0);
+const fn noise() -> [i8; NOISE_STARTS + MAX_SAMPLES] {
+    let (mut table, mut state, mut index) = ([0; NOISE_STARTS + MAX_SAMPLES], 1u64, 0);
     while index < table.len() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         table[index] = (state >> 58) as i8 - (state >> 52 & 63) as i8;
@@ -118,7 +120,7 @@ impl Scene {
     }
 }
 
-/// A pixel's noise: about 26 counts RMS.
-fn noise_at(pixel: u64) -> &'static [i8] {
+/// The noise on a pixel of up to [`MAX_SAMPLES`]: about 26 counts RMS.
+pub fn noise_at(pixel: u64) -> &'static [i8] {
     &NOISE[((pixel as u32).wrapping_mul(0x9e37_79b9) >> 8) as usize % NOISE_STARTS..]
 }

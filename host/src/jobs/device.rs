@@ -1,13 +1,123 @@
 //! `fluomix device`.
 
+use std::path::PathBuf;
+
+use fluomix_core::protocol::VERSION;
+use serialport::SerialPortType;
+
 use super::Context;
-use crate::Result;
+use crate::device::probe::{self, Target};
+use crate::device::{Image, Link, Serial};
+use crate::{Error, Result};
+
+/// STMicroelectronics, whose ST-LINK is the board's serial port.
+const ST_VENDOR_ID: u16 = 0x0483;
+const BUILT_IMAGE: &str = "firmware/boards/target/thumbv7em-none-eabihf/release/nucleo-h723zg";
 
 /// The command's options.
 #[derive(Clone, Debug, clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// What to do.
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+/// What `fluomix device` can do.
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Action {
+    /// Lists serial ports and debug probes
+    List,
+    /// Shows what a device is and what it is doing
+    Info {
+        /// Its serial port [default: the only ST-LINK's]
+        #[arg(long)]
+        port: Option<String>,
+    },
+    /// Installs the firmware on a NUCLEO-H723ZG
+    Flash(Firmware),
+    /// Shows the firmware's log until Ctrl-C
+    Logs(Firmware),
+}
+
+/// An image and the board that it goes with.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Firmware {
+    /// The firmware's ELF file
+    #[arg(default_value = BUILT_IMAGE)]
+    pub image: PathBuf,
+    /// The probe's serial number, if there are several
+    #[arg(long, value_name = "SERIAL")]
+    pub probe: Option<String>,
+}
+
+impl Firmware {
+    fn attach(&self) -> Result<(Image, Target)> {
+        let image = Image::open(&self.image)?;
+        probe::check(&image)?;
+        Ok((image, Target::attach(probe::open(self.probe.as_deref())?)?))
+    }
+}
 
 /// Runs the command.
-pub fn run(_options: &Options, _context: &Context) -> Result<()> {
-    todo!()
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    match &options.action {
+        Action::List => list(),
+        Action::Info { port } => info(&port.clone().map_or_else(only_port, Ok)?),
+        Action::Flash(firmware) => {
+            let (image, mut target) = firmware.attach()?;
+            context.progress.note(&format!("Writing {} KiB", image.flash_bytes().div_ceil(1024)));
+            target.flash(&image)?;
+            context.progress.note("The firmware is verified and running");
+            Ok(())
+        }
+        Action::Logs(firmware) => {
+            let (image, mut target) = firmware.attach()?;
+            target.follow_logs(&image, context.progress, &mut |line| println!("{line}"))
+        }
+    }
+}
+
+/// Each USB serial port's name and description, and whether it is an ST-LINK's.
+fn usb_ports() -> Result<Vec<(String, String, bool)>> {
+    let ports = serialport::available_ports().map_err(|error| Error::failed(format!("cannot list ports: {error}")))?;
+    let described = ports.into_iter().filter_map(|port| {
+        let SerialPortType::UsbPort(usb) = port.port_type else { return None };
+        let description = [usb.product, usb.serial_number].into_iter().flatten().collect::<Vec<_>>().join(", ");
+        // macOS lists every port twice, and only its `cu` name opens without a carrier.
+        (!port.port_name.starts_with("/dev/tty.")).then_some((port.port_name, description, usb.vid == ST_VENDOR_ID))
+    });
+    Ok(described.collect())
+}
+
+fn only_port() -> Result<String> {
+    let mut ports = usb_ports()?.into_iter().filter(|(.., is_st_link)| *is_st_link);
+    match (ports.next(), ports.next()) {
+        (Some((name, ..)), None) => Ok(name),
+        _ => Err(Error::input("there is not exactly one ST-LINK; name a port of `fluomix device list` with --port")),
+    }
+}
+
+fn list() -> Result<()> {
+    let ports = usb_ports()?.into_iter().map(|(name, description, _)| format!("{name}  {description}"));
+    let probes = probe::list().into_iter().map(|probe| format!("{}  {}", probe.serial_number.unwrap_or_default(), probe.identifier));
+    for (title, lines) in [("USB serial ports", ports.collect::<Vec<_>>()), ("Debug probes", probes.collect())] {
+        println!("{title}:{}", if lines.is_empty() { " none" } else { "" });
+        lines.iter().for_each(|line| println!("  {line}"));
+    }
+    Ok(())
+}
+
+fn info(port: &str) -> Result<()> {
+    let mut link = Link::new(Serial::open(port)?);
+    link.greet()?;
+    let (info, status) = (link.info()?, link.status()?);
+    println!("board      {} at {} MHz", info.board.escape_debug(), info.cycles_per_second / 1_000_000);
+    println!("firmware   {}, protocol {VERSION}", info.firmware.escape_debug());
+    println!("stack      {} of {} bytes used", info.stack_used_bytes, info.stack_bytes);
+    println!("state      {}", if status.running { "scanning" } else { "idle" });
+    if let Some(mean) = status.cost.mean() {
+        println!("last scan  {} pixels, {} overruns", status.cost.pixels, status.overruns);
+        println!("cycles     {mean} a pixel on average, {} at worst", status.cost.worst);
+    }
+    Ok(())
 }
