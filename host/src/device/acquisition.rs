@@ -91,6 +91,11 @@ impl<P: Port> Acquisition<P> {
         })
     }
 
+    /// What is scanned.
+    pub fn plan(&self) -> Plan {
+        self.plan
+    }
+
     /// The model wanted, which is in use from the next frame at the latest.
     pub fn model(&self) -> &Arc<Model> {
         &self.models[self.models.len() - 1].1
@@ -128,7 +133,7 @@ impl<P: Port> Acquisition<P> {
     pub fn learn(&mut self, rank: usize, seed: u64) -> Result<()> {
         let frame_pixels = u32::from(self.plan.width) * u32::from(self.plan.height);
         let lesson = models::lesson(&self.model().channels, rank, frame_pixels, seed)?;
-        (self.lesson, self.next_check) = (Some((lesson, false)), Duration::ZERO);
+        (self.lesson, self.learned, self.next_check) = (Some((lesson, false)), None, Duration::ZERO);
         Ok(())
     }
 

@@ -33,7 +33,7 @@ pub struct Sequencer {
 
 impl Sequencer {
     pub fn new(frame_pixels: u64, model: Arc<Model>) -> Self {
-        Self { updates: vec![Update::Model(Arc::clone(&model))], frames: 0, frame_pixels, next: 0, end: 0, model }
+        Self { updates: Vec::new(), frames: 0, frame_pixels, next: 0, end: 0, model }
     }
 
     pub fn begin_scan(&mut self, end: u64) {
