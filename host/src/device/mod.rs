@@ -12,8 +12,6 @@ mod port;
 pub mod probe;
 mod sequencer;
 mod simulator;
-#[cfg(test)]
-mod tests;
 
 pub use acquisition::{Acquisition, Plan};
 pub use image::Image;

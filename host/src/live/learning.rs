@@ -78,7 +78,8 @@ fn fit(samples: Vec<i16>, base: &Model, rank: usize, seed: u64) -> Result<Model>
     let pixels = [Axis::new(AxisKind::Y, samples.len() / base.channels.cells()), Axis::new(AxisKind::X, 1)];
     let mut array = Array::row_major(samples, [&pixels[..], &base.channels.modes].concat());
     array.unrecorded = (0..base.channels.cells()).filter(|cell| !base.channels.observed.contains(cell)).collect();
-    let corrected = corrections::correct(&array, base.corrections.clone(), &Silent)?;
+    let image = corrections::Image { array: &array, mask: None, memory: None };
+    let corrected = corrections::correct(image, base.corrections.clone(), &Silent)?;
     let settings = nmf::Settings { rank: Rank::Fixed(rank), ..nmf::Settings::default() };
     let model = nmf::fit(&[corrected.pixels], &settings, seed, &Silent)?.model;
     Ok(Model { corrections: corrected.corrections, ..model })
