@@ -1,1 +1,16 @@
-//! Hardware-in-the-loop tests of the firmware.
+//! The rig for the hardware-in-the-loop tests: the real ARM image behind a real serial port.
+//!
+//! The image runs under QEMU unless `FLUOMIX_HIL_PORT` names a board. Everything here panics on
+//! failure, since only tests call it. `hil/run` runs them.
+
+#![cfg(unix)]
+
+mod emulator;
+mod rig;
+mod run;
+mod wire;
+
+pub use emulator::{Emulator, image};
+pub use rig::Rig;
+pub use run::{Frame, Run};
+pub use wire::Wire;

@@ -7,6 +7,7 @@
 #![no_std]
 #![no_main]
 
+use cortex_m as _; // Provides the critical section that the logger takes.
 use cortex_m_rt::{ExceptionFrame, entry, exception};
 use defmt_semihosting as _;
 use fluomix_core::protocol::BAUD;
