@@ -1,0 +1,71 @@
+"""`fluomix live --simulate` at 30,000 pixels a second, with the page open in Chromium. Needs Linux.
+
+    python benchmarks/live.py [SECONDS]
+
+A pixel's delay runs from when the simulated laser should have fired it to the screen refresh after
+the one in which it was painted. A simulator that falls behind therefore shows as delay.
+"""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+from timing import BINARY, show
+
+RATE_HZ = 30_000
+SIDE = 256
+SETTLING_SECONDS = 3
+
+# The count changes in the task that paints. The second animation frame starts once that is on the screen.
+WATCH = """() => {
+    window.painted = [];
+    const counter = document.getElementById("pixels");
+    new MutationObserver(() => {
+        const count = Number(counter.textContent.replaceAll(",", ""));
+        requestAnimationFrame(() => requestAnimationFrame(() => painted.push([Date.now(), count])));
+    }).observe(counter, { childList: true });
+}"""
+
+
+def resident_megabytes(process: subprocess.Popen[str]) -> float:
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+def main(seconds: int) -> None:
+    frames = math.ceil((seconds + SETTLING_SECONDS + 1) * RATE_HZ / SIDE**2)
+    with tempfile.TemporaryDirectory() as out, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1440, "height": 860})
+        arguments = ["live", "--simulate", "--no-open", "--size", SIDE, SIDE, "--frames", frames, "--out", out]
+        process = subprocess.Popen([str(BINARY), *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+        assert process.stderr
+        page.goto(next(filter(None, (re.search(r"http://\S+", line) for line in process.stderr)))[0])
+        page.wait_for_timeout(1000 * SETTLING_SECONDS)
+        page.evaluate(WATCH)
+        memory = [resident_megabytes(process)]
+        for _ in range(10):
+            page.wait_for_timeout(100 * seconds)
+            memory.append(resident_megabytes(process))
+        shown_ms, counts = np.array(page.evaluate("painted")).T
+        process.communicate()
+        summary = json.loads((Path(out) / "summary.json").read_text())
+
+    # Of the pixels that a refresh adds, the oldest has waited longest.
+    delays = shown_ms[1:] - (summary["started_unix_ms"] + 1000 * counts[:-1] / RATE_HZ)
+    rate = 1000 * (counts[-1] - counts[0]) / (shown_ms[-1] - shown_ms[0])
+    show("Pixels a second on the screen", f"{rate:,.0f}", f"{RATE_HZ:,}")
+    show("Pixels lost", f"{summary['lost_pixels']} of {summary['pixels']:,}", "0")
+    show("Resident memory at each tenth of the run, MB", " ".join(f"{value:.1f}" for value in memory), "flat")
+    median, high, worst = np.percentile(delays, [50, 99, 100])
+    show("Pixel to screen: median, 99th percentile, worst", f"{median:.0f}, {high:.0f}, {worst:.0f} ms", "under 100 ms")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 60)
