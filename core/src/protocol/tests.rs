@@ -27,8 +27,8 @@ const DECAY: Report = Report::Decay { scan: u32::MAX, pixel: u64::MAX };
 
 #[test]
 fn the_handshake_has_the_bytes_of_the_specification() {
-    assert_eq!(frame(1, &Request::Hello { version: 1 }, &[]), [0, 2, 1, 6, 1, 0, 0, 0, 0, 0]);
-    assert_eq!(frame(7, &Report::Version { request: 1, version: 1 }, &[]), [0]);
+    assert_eq!(frame(1, &Request::Hello { version: 1 }, &[]), [0x00, 0x02, 0x01, 0x06, 0x01, 0x07, 0xb2, 0x4e, 0x37, 0x00]);
+    assert_eq!(frame(7, &Report::Version { request: 1, version: 1 }, &[]), [0x00, 0x02, 0x07, 0x07, 0x01, 0x01, 0x79, 0xe8, 0xae, 0xb0, 0x00]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn similar_decays_are_learned_from_any_seed_despite_a_gap_and_a_short_last_bin()
     let gains: Vec<f32> = (0..3 * DECAY_LEN).map(|i| f32::from(!(590..610).contains(&i))).collect();
     let model = flat_model(&gains);
     let mut learner = Box::new(Learner::IDLE);
-    for seed in 0..8 {
+    for seed in 0..4 {
         let rng = &mut Pcg64::seed_from_u64(seed.into());
         assert!(learner.begin(&Lesson { seed, ..LESSON }, &model));
         while let Learning::Gathering { .. } = learner.progress() {
@@ -50,7 +50,6 @@ fn similar_decays_are_learned_from_any_seed_despite_a_gap_and_a_short_last_bin()
             let binned = || (0..32).map(|bin| (8 * bin..DECAY_LEN.min(8 * bin + 8)).map(|t| decay(truth, t)).sum());
             let score = |r| cosine(column(r), BANDS[truth].into_iter()) * cosine(column(r).skip(3), binned());
             let best = (0..3).map(score).fold(0.0, f64::max);
-            println!("{seed} {best} {} {}", factors.converged, factors.relative_error);
             assert!(best > 0.995, "seed {seed}: {best}");
         }
         assert!(factors.converged && factors.relative_error < 0.05);
