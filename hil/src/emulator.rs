@@ -121,6 +121,8 @@ fn launch(folder: &Path, arguments: &[&str], log: &Arc<Mutex<Vec<u8>>>) -> (Chil
     let terminal = line.split(' ').find(|word| word.starts_with("/dev/")).expect("QEMU names its terminal");
     std::os::unix::fs::symlink(terminal, folder.join("port")).unwrap();
     let log = Arc::clone(log);
-    let reader = std::thread::spawn(move || output.bytes().map_while(Result::ok).for_each(|byte| log.lock().unwrap().push(byte)));
+    let reader = std::thread::spawn(move || {
+        output.bytes().map_while(Result::ok).for_each(|byte| log.lock().unwrap().push(byte))
+    });
     (process, reader)
 }

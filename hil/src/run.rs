@@ -27,7 +27,10 @@ impl Frame {
     /// Whether every pixel that came has the very bits that the host's kernel gives for `samples`.
     pub fn matches(&self, mut samples: impl FnMut(usize) -> Vec<i16>) -> bool {
         let kernel = models::kernel(&self.model).unwrap();
-        self.cells.iter().enumerate().all(|(index, cell)| *cell == Cell::Lost || *cell == self.expected(&kernel, &samples(index)))
+        self.cells
+            .iter()
+            .enumerate()
+            .all(|(index, cell)| *cell == Cell::Lost || *cell == self.expected(&kernel, &samples(index)))
     }
 
     fn expected(&self, kernel: &stream::Model, samples: &[i16]) -> Cell {

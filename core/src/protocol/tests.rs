@@ -27,8 +27,14 @@ const DECAY: Report = Report::Decay { scan: u32::MAX, pixel: u64::MAX };
 
 #[test]
 fn the_handshake_has_the_bytes_of_the_specification() {
-    assert_eq!(frame(1, &Request::Hello { version: 1 }, &[]), [0x00, 0x02, 0x01, 0x06, 0x01, 0x07, 0xb2, 0x4e, 0x37, 0x00]);
-    assert_eq!(frame(7, &Report::Version { request: 1, version: 1 }, &[]), [0x00, 0x02, 0x07, 0x07, 0x01, 0x01, 0x79, 0xe8, 0xae, 0xb0, 0x00]);
+    assert_eq!(
+        frame(1, &Request::Hello { version: 1 }, &[]),
+        [0x00, 0x02, 0x01, 0x06, 0x01, 0x07, 0xb2, 0x4e, 0x37, 0x00]
+    );
+    assert_eq!(
+        frame(7, &Report::Version { request: 1, version: 1 }, &[]),
+        [0x00, 0x02, 0x07, 0x07, 0x01, 0x01, 0x79, 0xe8, 0xae, 0xb0, 0x00]
+    );
 }
 
 #[test]
@@ -115,7 +121,8 @@ fn packing_keeps_abundances_at_any_brightness() {
     let rng = &mut Pcg64::seed_from_u64(5);
     for _ in 0..20_000 {
         let (rank, level) = (rng.random_range(1..=4), 10f32.powi(rng.random_range(-25..30)));
-        let abundance = core::array::from_fn(|r| if r < rank && rng.random() { level * rng.random::<f32>() } else { 0.0 });
+        let abundance =
+            core::array::from_fn(|r| if r < rank && rng.random() { level * rng.random::<f32>() } else { 0.0 });
         let pixel = Pixel { abundance, residual: level * rng.random::<f32>(), saturated: rng.random() };
         let back = unpack(&pack(&pixel, rank)[..pixel_bytes(rank)], rank).next().unwrap();
         let largest = abundance.into_iter().fold(0.0, f32::max);

@@ -148,7 +148,9 @@ impl Model {
             rank: rank as u8,
             gram: signatures.each_ref().map(|a| signatures.each_ref().map(|b| dot(a, b))),
             mixing: mixing.transpose().into(),
-            offset_products: weights.each_ref().map(|w| used().map(|i| f64::from(w.0[i]) * f64::from(offsets[i])).sum()),
+            offset_products: weights
+                .each_ref()
+                .map(|w| used().map(|i| f64::from(w.0[i]) * f64::from(offsets[i])).sum()),
             baseline: design.baseline.as_ref().map(|(decay_len, window)| Baseline {
                 decay_len: *decay_len as u16,
                 start: window.start as u16,
@@ -159,7 +161,9 @@ impl Model {
                     .collect(),
             }),
             saturation: design.saturation,
-            peak_per_abundance: signatures.each_ref().map(|s| used().map(|i| s[i] / gain(i)).fold(0.0, f64::max) as f32),
+            peak_per_abundance: signatures
+                .each_ref()
+                .map(|s| used().map(|i| s[i] / gain(i)).fold(0.0, f64::max) as f32),
             peak_per_residual: used().map(|i| design.gains[i].recip()).fold(0.0, f32::max),
             peak_offset: used().map(|i| offsets[i]).fold(f32::MIN, f32::max),
         };

@@ -60,7 +60,8 @@ fn the_kernel_agrees_with_f64_under_every_correction() {
         let gains = stepped(if trial & 4 == 0 { &[1.0] } else { &[0.5, 2.0, 0.0, 1.25] });
         let offsets = stepped(if trial & 8 == 0 { &[0.0] } else { &[-700.5, 300.25, 12.0] });
         let baseline = (trial & 16 != 0).then_some((decay_len, 1..8));
-        let design = Design { signatures: &signatures, gains: &gains, offsets: &offsets, baseline, saturation: Some(4095) };
+        let design =
+            Design { signatures: &signatures, gains: &gains, offsets: &offsets, baseline, saturation: Some(4095) };
         let model = Model::prepare(&design).unwrap();
         for _ in 0..12 {
             let abundance: Vec<f64> = (0..rank).map(|_| rng.random_range(-500.0..2500f64).max(0.0)).collect();

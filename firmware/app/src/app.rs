@@ -91,7 +91,8 @@ impl<M: DerefMut<Target = Memory>> App<M> {
     #[inline(never)]
     fn listen(&mut self, board: &mut impl Board) {
         let mut unread = &self.inbox[self.unread.clone()];
-        let packet = self.decoder.next(&mut unread).map(|packet| packet.map(|packet| (packet.sequence, packet.message)));
+        let packet =
+            self.decoder.next(&mut unread).map(|packet| packet.map(|packet| (packet.sequence, packet.message)));
         self.unread.start = self.unread.end - unread.len();
         match packet {
             None => {}

@@ -74,7 +74,8 @@ pub struct Scene {
 impl Scene {
     /// A scene of up to four discs. The device's own has [`RANK`].
     pub fn new(width: u16, height: u16, discs: usize) -> Self {
-        let mut scene = Self { width: width.into(), height: height.into(), discs, frame_start: 0, centres: [[0.0; 2]; 4] };
+        let mut scene =
+            Self { width: width.into(), height: height.into(), discs, frame_start: 0, centres: [[0.0; 2]; 4] };
         scene.turn_to(0);
         scene
     }

@@ -62,7 +62,14 @@ impl Scanner {
     }
 
     /// Handles the next pixel. False if none is waiting, or the link has no room for it.
-    pub fn poll<B: Board>(&mut self, now: u64, bus: &mut Receiver, memory: &mut Memory, outbox: &mut Outbox, board: &mut B) -> bool {
+    pub fn poll<B: Board>(
+        &mut self,
+        now: u64,
+        bus: &mut Receiver,
+        memory: &mut Memory,
+        outbox: &mut Outbox,
+        board: &mut B,
+    ) -> bool {
         if now >= self.packet_due {
             outbox.close_packet();
         }
@@ -106,7 +113,14 @@ impl Scanner {
         }
     }
 
-    fn process<B: Board>(&mut self, now: u64, samples: &[i16], memory: &mut Memory, outbox: &mut Outbox, board: &mut B) {
+    fn process<B: Board>(
+        &mut self,
+        now: u64,
+        samples: &[i16],
+        memory: &mut Memory,
+        outbox: &mut Outbox,
+        board: &mut B,
+    ) {
         let (scan, position) = (self.scan.id, self.next_pixel);
         let link_is_idle = outbox.is_idle();
         if position >= self.frame_end {

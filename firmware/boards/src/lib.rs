@@ -34,7 +34,8 @@ pub fn stack() -> (u32, u32) {
     let bottom = &raw const _stack_end;
     let words = ((&raw const _stack_start).addr() - bottom.addr()) / 4;
     // SAFETY: every word lies in the stack, which the reset handler painted.
-    let painted = |&word: &usize| unsafe { bottom.wrapping_add(word).read_volatile() } == cortex_m_rt::STACK_PAINT_VALUE;
+    let painted =
+        |&word: &usize| unsafe { bottom.wrapping_add(word).read_volatile() } == cortex_m_rt::STACK_PAINT_VALUE;
     let untouched = (0..words).take_while(painted).count();
     (4 * (words - untouched) as u32, 4 * words as u32)
 }

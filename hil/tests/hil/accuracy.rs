@@ -28,7 +28,11 @@ pub fn mixture(rng: &mut Pcg64, signatures: &DMatrix<f64>, peak: f64, noise: f64
     let scale = peak / signal.max().max(f64::MIN_POSITIVE.sqrt());
     let mut errors = vec![0; signal.len()];
     rng.fill_bytes(&mut errors);
-    signal.iter().zip(errors).map(|(x, error)| (offset + scale * x + noise * (f64::from(error) - 127.5) / 74.0) as i16).collect()
+    signal
+        .iter()
+        .zip(errors)
+        .map(|(x, error)| (offset + scale * x + noise * (f64::from(error) - 127.5) / 74.0) as i16)
+        .collect()
 }
 
 /// Non-negative least squares by trying every support.
@@ -37,7 +41,9 @@ struct Reference(Vec<DMatrix<f64>>);
 impl Reference {
     fn new(signatures: &DMatrix<f64>) -> Self {
         let (gram, rank) = (signatures.tr_mul(signatures), signatures.ncols());
-        let on = |support: usize| gram.map_with_location(|r, q, entry| if support >> r & support >> q & 1 == 1 { entry } else { 0.0 });
+        let on = |support: usize| {
+            gram.map_with_location(|r, q, entry| if support >> r & support >> q & 1 == 1 { entry } else { 0.0 })
+        };
         Self((0..1 << rank).map(|support| on(support).pseudo_inverse(1e-13 * gram.max()).unwrap()).collect())
     }
 
@@ -106,7 +112,10 @@ fn the_dsp_kernel_gives_the_bits_of_the_plain_one_at_every_length_and_rank() {
                 samples
             })
             .collect();
-        assert!(invert(&rig, &model, &pixels).0.matches(|index| pixels[index].clone()), "{bands} x {len} at rank {rank}");
+        assert!(
+            invert(&rig, &model, &pixels).0.matches(|index| pixels[index].clone()),
+            "{bands} x {len} at rank {rank}"
+        );
     }
 }
 
@@ -121,21 +130,29 @@ fn corrections_give_the_abundances_of_the_cpu() {
     };
     for baseline in [Baseline::Off, Baseline::Auto, Baseline::Pixel] {
         let signatures = base.signatures();
-        let pixels: Vec<Vec<i16>> = (0..400).map(|index| mixture(rng, &signatures, 9000.0, 20.0, 500.0 + f64::from(index % 7))).collect();
+        let pixels: Vec<Vec<i16>> =
+            (0..400).map(|index| mixture(rng, &signatures, 9000.0, 20.0, 500.0 + f64::from(index % 7))).collect();
         let axes = [vec![Axis::new(AxisKind::Y, 4), Axis::new(AxisKind::X, 100)], base.channels.modes.clone()].concat();
         let array = Array::row_major(pixels.concat(), axes);
         let asked = Corrections { baseline, sensitivity: sensitivity.clone(), ..Corrections::default() };
-        let corrected = corrections::correct(corrections::Image { array: &array, mask: None, memory: None }, asked, &Silent).unwrap();
+        let corrected =
+            corrections::correct(corrections::Image { array: &array, mask: None, memory: None }, asked, &Silent)
+                .unwrap();
         assert_eq!(corrected.corrections.names().contains(&"baseline"), baseline != Baseline::Off);
-        let model = Model { corrections: corrected.corrections, ..model_of(corrected.pixels.channels.clone(), &signatures) };
+        let model =
+            Model { corrections: corrected.corrections, ..model_of(corrected.pixels.channels.clone(), &signatures) };
 
         let (frame, _) = invert(&rig, &model, &pixels);
         let mut compared = 0;
         let mut compare = |block: fluomix::backend::MapBlock| {
             for (offset, pixel) in frame.cells[block.pixels.clone()].iter().map(measured).enumerate() {
-                let expected: Vec<f32> = block.abundance[offset..].iter().step_by(block.pixels.len()).copied().collect();
+                let expected: Vec<f32> =
+                    block.abundance[offset..].iter().step_by(block.pixels.len()).copied().collect();
                 let tolerance = 1e-4 * expected.iter().sum::<f32>() + 1e-3 * pixel.residual;
-                assert!((0..3).all(|r| (pixel.abundance[r] - expected[r]).abs() <= tolerance), "{baseline:?} {pixel:?} {expected:?}");
+                assert!(
+                    (0..3).all(|r| (pixel.abundance[r] - expected[r]).abs() <= tolerance),
+                    "{baseline:?} {pixel:?} {expected:?}"
+                );
                 assert!((pixel.residual / block.residual[offset] - 1.0).abs() < 0.01);
                 compared += 1;
             }

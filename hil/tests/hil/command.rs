@@ -29,5 +29,8 @@ fn the_log_decodes() {
     rig.run(crate::pattern(Some(1)), crate::smaller_model()).finish();
     rig.emulator().unplug();
     let log = rig.emulator().log().join("\n");
-    assert!(log.contains("INFO fluomix") && log.contains("width: 40") && log.contains("stopped at pixel 1200"), "{log}");
+    assert!(
+        log.contains("INFO fluomix") && log.contains("width: 40") && log.contains("stopped at pixel 1200"),
+        "{log}"
+    );
 }

@@ -24,7 +24,9 @@ fn assert_recovers(run: &mut Run<impl fluomix::device::Port>) {
     run.until(|run| run.acquisition.fault.is_none());
     run.receive(1200);
     let first = run.frames.len();
-    run.until(|run| run.frames.iter().skip(first).any(|frame| frame.cells.len() == 1200 && !frame.cells.contains(&Cell::Lost)));
+    run.until(|run| {
+        run.frames.iter().skip(first).any(|frame| frame.cells.len() == 1200 && !frame.cells.contains(&Cell::Lost))
+    });
     assert!(run.frames.iter().rev().skip(1).all(|frame| frame.cells.len() == 1200));
     run.assert_pattern();
 }
@@ -76,7 +78,9 @@ fn a_host_can_join_in_the_middle_of_a_packet_and_a_frame() {
     let rig = Rig::start();
     let mut earlier = rig.link();
     let scan = Scan { id: 1, width: 33, height: 77, frames: None, source: pattern(None).source, decays: true };
-    for request in upload_requests(1, &models::kernel(&smaller_model()).unwrap()).into_iter().chain([Request::Start(scan)]) {
+    for request in
+        upload_requests(1, &models::kernel(&smaller_model()).unwrap()).into_iter().chain([Request::Start(scan)])
+    {
         earlier.call(&request).unwrap();
     }
     // The earlier host dies in the middle of a request, and of what it was reading.
@@ -149,7 +153,8 @@ fn a_host_that_stalls_for_a_second_loses_nothing() {
 #[test]
 fn pulses_that_come_too_fast_are_counted_as_overruns() {
     let rig = Rig::start();
-    let mut run = rig.run(Plan { source: Source::Pattern { rate_hz: 200_000 }, ..pattern(Some(10)) }, models::test_pattern());
+    let mut run =
+        rig.run(Plan { source: Source::Pattern { rate_hz: 200_000 }, ..pattern(Some(10)) }, models::test_pattern());
     run.finish();
     run.assert_pattern();
     let totals = run.raster.totals;

@@ -16,7 +16,11 @@ fn refusal<T>(outcome: fluomix::Result<T>) -> String {
 #[test]
 fn the_board_image_fits_256_kb_of_flash_and_320_kb_of_ram() {
     let board = image("nucleo-h723zg");
-    println!("| Flash | {} bytes | 256,000 |\n| RAM, stack included | {} bytes | 320,000 |", board.flash_bytes(), board.ram_bytes);
+    println!(
+        "| Flash | {} bytes | 256,000 |\n| RAM, stack included | {} bytes | 320,000 |",
+        board.flash_bytes(),
+        board.ram_bytes
+    );
     assert!((20_000..=256_000).contains(&board.flash_bytes()));
     assert!((200_000..=320_000).contains(&board.ram_bytes));
 }

@@ -15,12 +15,15 @@ use crate::{one_frame, pattern, records};
 fn worst_match(model: &Model, truth: &[DMatrix<f64>], bins: [usize; 2]) -> f64 {
     let cosine = |mode: usize, expected: usize, found: usize| {
         let found: Vec<f64> = model.components[found].factors[mode].iter().map(|value| value.unwrap()).collect();
-        let [a, b] = [truth[mode].column(expected).as_slice(), &found]
-            .map(|values| nalgebra::DVector::from_vec(values.chunks(bins[mode]).map(|bin| bin.iter().sum::<f64>()).collect()));
+        let [a, b] = [truth[mode].column(expected).as_slice(), &found].map(|values| {
+            nalgebra::DVector::from_vec(values.chunks(bins[mode]).map(|bin| bin.iter().sum::<f64>()).collect())
+        });
         a.normalize().dot(&b.normalize())
     };
     assert_eq!(model.rank(), truth[0].ncols());
-    let best = |expected| (0..model.rank()).map(|found| cosine(0, expected, found) * cosine(1, expected, found)).fold(0.0, f64::max);
+    let best = |expected| {
+        (0..model.rank()).map(|found| cosine(0, expected, found) * cosine(1, expected, found)).fold(0.0, f64::max)
+    };
     (0..model.rank()).map(best).fold(1.0, f64::min)
 }
 
@@ -29,7 +32,8 @@ fn learn(name: &str, kind: Kind, rank: usize) {
     let settings = simulate::Settings { size: Some([100, 100]), rank: Some(rank), ..simulate::Settings::default() };
     let (scene, rig, mut values) = (simulate::scene(kind, &settings).unwrap(), Rig::emulated(&[]), Vec::new());
     scene.rows(0..12_000, &mut values);
-    let pixels: Vec<Vec<i16>> = values.chunks(scene.channels.cells()).map(|row| row.iter().map(|x| x.round() as i16).collect()).collect();
+    let pixels: Vec<Vec<i16>> =
+        values.chunks(scene.channels.cells()).map(|row| row.iter().map(|x| x.round() as i16).collect()).collect();
     rig.emulator().feed(records(&pixels));
 
     let mut run = rig.run(Plan { frames: Some(2), ..one_frame(6000) }, models::intensity(scene.channels.clone(), 0));
@@ -77,7 +81,9 @@ fn learning_and_switching_at_30_khz_lose_no_pixel_and_fit_the_stack() {
     // The highest rank takes the most stack, and the longest slices.
     run.acquisition.learn(4, 0).unwrap();
     run.receive(15_000);
-    run.until(|run| !matches!(run.acquisition.learning(), Some(fluomix_core::stream::Learning::Fitting { sweeps: ..5 })));
+    run.until(|run| {
+        !matches!(run.acquisition.learning(), Some(fluomix_core::stream::Learning::Fitting { sweeps: ..5 }))
+    });
     assert_eq!(run.raster.totals.lost_pixels, 0);
     run.assert_pattern();
 

@@ -94,7 +94,10 @@ fn a_stopped_frame_is_unfinished_but_not_lost_and_the_next_starts_afresh() {
 
     run.acquisition.set_running(true);
     run.until(|run| run.acquisition.is_finished());
-    assert_eq!(run.frames.iter().map(|frame| frame.cells.len() as u64).collect::<Vec<_>>(), [stopped.pixels, 1200, 1200]);
+    assert_eq!(
+        run.frames.iter().map(|frame| frame.cells.len() as u64).collect::<Vec<_>>(),
+        [stopped.pixels, 1200, 1200]
+    );
     assert_eq!((run.raster.totals.lost_pixels, run.acquisition.restarts), (0, 0));
     run.allowed_restarts = 1;
     run.assert_pattern();
@@ -132,7 +135,11 @@ fn a_device_of_another_version_is_refused_with_both_numbers() {
     });
     let fault = link.greet().unwrap_err();
     assert!(matches!(fault, Fault::Version(77)));
-    assert!(["version 77", &format!("version {VERSION};"), "device flash"].iter().all(|part| fault.to_string().contains(part)));
+    assert!(
+        ["version 77", &format!("version {VERSION};"), "device flash"]
+            .iter()
+            .all(|part| fault.to_string().contains(part))
+    );
 }
 
 #[test]
@@ -149,16 +156,36 @@ fn no_order_of_odd_requests_breaks_the_firmware() {
             0 => upload.clone(),
             1 => vec![Request::BeginModel { model: 0, header }],
             2 => vec![Request::Weights { model: 0, offset: a, values: (0..b.min(256)).map(|_| c as i16).collect() }],
-            3 => vec![Request::Segments { model: 0, offset: a, values: [Segment { len: b, gain: 1.0, offset: 0.0 }].into() }],
+            3 => vec![Request::Segments {
+                model: 0,
+                offset: a,
+                values: [Segment { len: b, gain: 1.0, offset: 0.0 }].into(),
+            }],
             4 => vec![Request::CommitModel { model: 0 }],
-            5 => vec![Request::Start(Scan { id: 0, width: a, height: b, frames: (c < 4).then_some(c.into()), source, decays: true })],
-            6 => vec![Request::Learn(Lesson { rank: a as u8, outer: b, bin: c, spread: u32::from(c) * u32::from(c), seed: 0 })],
+            5 => vec![Request::Start(Scan {
+                id: 0,
+                width: a,
+                height: b,
+                frames: (c < 4).then_some(c.into()),
+                source,
+                decays: true,
+            })],
+            6 => vec![Request::Learn(Lesson {
+                rank: a as u8,
+                outer: b,
+                bin: c,
+                spread: u32::from(c) * u32::from(c),
+                seed: 0,
+            })],
             7 => vec![Request::Factors],
             _ => vec![Request::Stop],
         };
         for request in requests {
             let outcome = link.call(&request);
-            assert!(matches!(outcome, Ok(_) | Err(Fault::Refused(_))) && !matches!(outcome, Err(Fault::Refused(Refusal::NotGreeted))));
+            assert!(
+                matches!(outcome, Ok(_) | Err(Fault::Refused(_)))
+                    && !matches!(outcome, Err(Fault::Refused(Refusal::NotGreeted)))
+            );
             outcomes[usize::from(outcome.is_ok())] += 1;
         }
         link.data.clear();

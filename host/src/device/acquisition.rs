@@ -156,7 +156,7 @@ impl<P: Port> Acquisition<P> {
         self.fault = match outcome {
             Ok(()) => None,
             Err(fault @ (Fault::Unplugged(_) | Fault::Silent | Fault::Refused(Refusal::NotGreeted))) => Some(fault),
-            Err(fault) => return Err(fault.into()),
+            Err(fault) => return Err(Error::failed(fault)),
         };
         Ok(std::mem::take(&mut self.sequencer.updates))
     }

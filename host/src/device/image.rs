@@ -32,7 +32,8 @@ impl Image {
     /// Reads an image, and refuses any file that is not fluomix firmware.
     pub fn open(path: &Path) -> Result<Self> {
         let refuse = |cause: &str| {
-            Error::input(format!("{cause}; give the file that `cargo build --release` makes in firmware/boards")).in_file(path)
+            Error::input(format!("{cause}; give the file that `cargo build --release` makes in firmware/boards"))
+                .in_file(path)
         };
         let bytes = std::fs::read(path).map_err(|error| refuse(&format!("cannot read the image: {error}")))?;
         let elf = ElfFile32::<LittleEndian>::parse(&*bytes).ok().filter(|elf| elf.architecture() == Architecture::Arm);

@@ -12,7 +12,6 @@ use fluomix_core::stream;
 use serde::Serialize;
 
 use super::Port;
-use crate::Error;
 
 /// A request is repeated after this long without an answer.
 const REPEAT_AFTER: Duration = Duration::from_millis(250);
@@ -39,12 +38,6 @@ pub enum Fault {
     /// The answer belongs to another kind of request.
     #[error("the device gave an answer of the wrong kind")]
     Confused,
-}
-
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::failed(fault)
-    }
 }
 
 /// A [`Report::Pixels`] or [`Report::Decay`], with its tail.
@@ -151,7 +144,9 @@ impl<P: Port> Link<P> {
                 _ => self.traffic.missed_packets += u64::from(step.max(1).cast_unsigned() - 1),
             }
             match packet.message {
-                Report::Pixels { .. } | Report::Decay { .. } => self.data.push_back((packet.message, packet.tail.to_vec())),
+                Report::Pixels { .. } | Report::Decay { .. } => {
+                    self.data.push_back((packet.message, packet.tail.to_vec()))
+                }
                 Report::Version { request, .. } | Report::Reply { request, .. } => {
                     if request == self.sequence {
                         self.answer = Some(packet.message);

@@ -27,7 +27,8 @@ pub fn kernel(model: &Model) -> Result<Box<stream::Model>> {
         return Err(unfit(&"it cannot make abundances sum to one; fit a model without --sum-to-one"));
     }
     let streaming = model.corrections.for_device(channels)?;
-    let signatures = model.components.iter().flat_map(|component| on_cells(channels, component.signature.iter().copied()));
+    let signatures =
+        model.components.iter().flat_map(|component| on_cells(channels, component.signature.iter().copied()));
     let usable = |gain: f32| if gain.is_finite() { gain } else { 0.0 };
     // Whatever the model says, no sample can exceed 16 bits.
     let saturation = streaming.saturation.map_or(i16::MAX, |level| level.ceil() as i16);
@@ -51,7 +52,8 @@ pub fn test_pattern() -> Model {
         signature: pattern::SIGNATURES.iter().map(|row| f64::from(row[r]) / f64::from(pattern::UNIT)).collect(),
         factors: Vec::new(),
     });
-    let corrections = Corrections { baseline_levels: vec![pattern::BASELINE.into(); pattern::BANDS], ..Corrections::default() };
+    let corrections =
+        Corrections { baseline_levels: vec![pattern::BASELINE.into(); pattern::BANDS], ..Corrections::default() };
     Model { corrections, ..Model::new(Method::Reference, channels, components.collect()) }
 }
 
@@ -61,7 +63,8 @@ pub fn test_pattern() -> Model {
 pub fn intensity(channels: Channels, pre_pulse: usize) -> Model {
     let signature = vec![1.0 / channels.count() as f64; channels.count()];
     let component = Component { name: "intensity".to_owned(), weight: 1.0, signature, factors: Vec::new() };
-    let (baseline, baseline_window) = if pre_pulse > 0 { (Baseline::Pixel, Some(0..pre_pulse)) } else { (Baseline::Off, None) };
+    let (baseline, baseline_window) =
+        if pre_pulse > 0 { (Baseline::Pixel, Some(0..pre_pulse)) } else { (Baseline::Off, None) };
     let corrections = Corrections { baseline, baseline_window, ..Corrections::default() };
     Model { corrections, ..Model::new(Method::Reference, channels, vec![component]) }
 }
@@ -96,7 +99,8 @@ pub(super) fn learned(base: &Model, lesson: &Lesson, factors: &Factors) -> Optio
     let norm = |values: &[f64]| values.iter().map(|value| value * value).sum::<f64>().sqrt();
     let component = |r: usize| {
         let entry = |row: usize| f64::from(factors.values[row * rank + r]);
-        let spread: Vec<f64> = (0..inner).map(|i| entry(outer + i / bin) / bin.min(inner - i / bin * bin) as f64).collect();
+        let spread: Vec<f64> =
+            (0..inner).map(|i| entry(outer + i / bin) / bin.min(inner - i / bin * bin) as f64).collect();
         let scale = norm(&spread).max(f64::MIN_POSITIVE);
         let mut modes = vec![vec![None; outer], vec![None; inner]];
         let mut signature = Vec::new();
@@ -110,6 +114,7 @@ pub(super) fn learned(base: &Model, lesson: &Lesson, factors: &Factors) -> Optio
     let mut components: Vec<Component> = (0..rank).map(component).filter(|found| found.weight > 0.0).collect();
     components.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     (1..).zip(&mut components).for_each(|(number, component)| component.name = format!("component {number}"));
-    let model = Model { corrections: base.corrections.clone(), ..Model::new(Method::Nncp, channels.clone(), components) };
+    let model =
+        Model { corrections: base.corrections.clone(), ..Model::new(Method::Nncp, channels.clone(), components) };
     Some(model)
 }

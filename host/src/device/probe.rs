@@ -44,13 +44,18 @@ pub fn open(serial_number: Option<&str>) -> Result<Probe> {
 
 /// Refuses an image that was built for another chip, or that reaches outside this one's flash.
 pub fn check(image: &Image) -> Result<()> {
-    let refuse = |cause: String| Err(Error::input(format!("{cause}; give the nucleo-h723zg image")).in_file(&image.path));
+    let refuse =
+        |cause: String| Err(Error::input(format!("{cause}; give the nucleo-h723zg image")).in_file(&image.path));
     if image.chip != CHIP {
         return refuse(format!("this image is for the {}, and the board has an {CHIP}", image.chip));
     }
     let target = Registry::from_builtin_families().get_target_by_name(CHIP).map_err(failure)?;
     let banks = || target.memory_map.iter().filter_map(|region| region.as_nvm_region());
-    match image.flash.iter().find(|part| !banks().any(|bank| bank.range.start <= part.start && part.end <= bank.range.end)) {
+    match image
+        .flash
+        .iter()
+        .find(|part| !banks().any(|bank| bank.range.start <= part.start && part.end <= bank.range.end))
+    {
         Some(part) => refuse(format!("this image writes to {:#010x}, outside the flash of an {CHIP}", part.start)),
         None => Ok(()),
     }

@@ -99,7 +99,9 @@ fn only_port() -> Result<String> {
 
 fn list() -> Result<()> {
     let ports = usb_ports()?.into_iter().map(|(name, description, _)| format!("{name}  {description}"));
-    let probes = probe::list().into_iter().map(|probe| format!("{}  {}", probe.serial_number.unwrap_or_default(), probe.identifier));
+    let probes = probe::list()
+        .into_iter()
+        .map(|probe| format!("{}  {}", probe.serial_number.unwrap_or_default(), probe.identifier));
     for (title, lines) in [("USB serial ports", ports.collect::<Vec<_>>()), ("Debug probes", probes.collect())] {
         println!("{title}:{}", if lines.is_empty() { " none" } else { "" });
         lines.iter().for_each(|line| println!("  {line}"));
@@ -109,8 +111,7 @@ fn list() -> Result<()> {
 
 fn info(port: &str) -> Result<()> {
     let mut link = Link::new(Serial::open(port)?);
-    link.greet()?;
-    let (info, status) = (link.info()?, link.status()?);
+    let (info, status) = link.greet().and_then(|()| Ok((link.info()?, link.status()?))).map_err(Error::failed)?;
     println!("board      {} at {} MHz", info.board.escape_debug(), info.cycles_per_second / 1_000_000);
     println!("firmware   {}, protocol {VERSION}", info.firmware.escape_debug());
     println!("stack      {} of {} bytes used", info.stack_used_bytes, info.stack_bytes);

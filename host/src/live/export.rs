@@ -36,7 +36,8 @@ pub fn export(path: &Path, limit: Option<u32>, directory: &Directory, progress: 
     progress.stage("Writing maps", Some(totals.frames));
     let (mut reader, mut maps) = (Reader::open(path)?, Vec::new());
     for (number, (model, frames)) in (1..).zip(&parts) {
-        let directory = if parts.len() > 1 { directory.subfolder(&format!("model-{number}"))? } else { directory.clone() };
+        let directory =
+            if parts.len() > 1 { directory.subfolder(&format!("model-{number}"))? } else { directory.clone() };
         directory.write("model.json", model.to_json())?;
         let mut writer = FrameWriter::create(&directory, &reader.raster, model, *frames)?;
         for _ in 0..*frames {

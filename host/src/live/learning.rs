@@ -67,7 +67,9 @@ impl Learning {
             (Self::OnDevice, Some(OnDevice::Fitting { sweeps })) => format!("The device is fitting: sweep {sweeps}"),
             (Self::OnDevice, Some(OnDevice::Gathering { percent })) => format!("The device is sampling: {percent}%"),
             (Self::OnDevice, _) => "Waiting for the device".to_owned(),
-            (Self::Collecting { .. }, _) => format!("Collecting decays: {} of {ENOUGH_DECAYS}", acquisition.decays.len()),
+            (Self::Collecting { .. }, _) => {
+                format!("Collecting decays: {} of {ENOUGH_DECAYS}", acquisition.decays.len())
+            }
             (Self::Fitting(_), _) => "Fitting on the host".to_owned(),
         }
     }

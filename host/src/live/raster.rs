@@ -63,7 +63,14 @@ pub struct Raster {
 impl Raster {
     /// An image with nothing scanned.
     pub fn new(width: u16, height: u16, model: Arc<Model>) -> Self {
-        Self { width: width.into(), height: height.into(), model, cells: Vec::new(), cursor: 0, totals: Totals::default() }
+        Self {
+            width: width.into(),
+            height: height.into(),
+            model,
+            cells: Vec::new(),
+            cursor: 0,
+            totals: Totals::default(),
+        }
     }
 
     /// Pixels a frame.

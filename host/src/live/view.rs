@@ -96,7 +96,9 @@ impl View {
             let pixel = if let Some(Cell::Measured(pixel)) = cell { *pixel } else { Default::default() };
             let class = raster.class_of(&pixel).map_or(-1.0, |class| class as f32);
             let rest = [pixel.residual, Cell::status(cell).into(), class];
-            bytes.extend(pixel.abundance[..raster.model.rank()].iter().chain(&rest).flat_map(|value| value.to_le_bytes()));
+            bytes.extend(
+                pixel.abundance[..raster.model.rank()].iter().chain(&rest).flat_map(|value| value.to_le_bytes()),
+            );
         }
         (self.watched, self.seen_to_end) = (true, self.seen_to_end || ended);
         bytes
@@ -105,6 +107,8 @@ impl View {
     /// Pixels a second.
     fn rate(&self) -> f64 {
         let recent = self.history.iter().find(|(time, _)| time.elapsed() <= RATE_WINDOW);
-        recent.map_or(0.0, |(time, pixels)| (self.raster.totals.pixels - pixels) as f64 / time.elapsed().as_secs_f64().max(0.1))
+        recent.map_or(0.0, |(time, pixels)| {
+            (self.raster.totals.pixels - pixels) as f64 / time.elapsed().as_secs_f64().max(0.1)
+        })
     }
 }

@@ -36,7 +36,8 @@ fn similar_decays_are_learned_from_any_seed_despite_a_gap_and_a_short_last_bin()
             let abundance = [(); 3].map(|()| rng.random_range(0.0..3e4));
             let samples: Vec<i16> = (0..3 * DECAY_LEN)
                 .map(|i| {
-                    let signal: f64 = (0..3).map(|r| abundance[r] * BANDS[r][i / DECAY_LEN] * decay(r, i % DECAY_LEN)).sum();
+                    let signal: f64 =
+                        (0..3).map(|r| abundance[r] * BANDS[r][i / DECAY_LEN] * decay(r, i % DECAY_LEN)).sum();
                     (100.0 + signal + 15.0 * rng.sample::<f64, _>(StandardNormal)).round() as i16
                 })
                 .collect();
@@ -60,7 +61,9 @@ fn similar_decays_are_learned_from_any_seed_despite_a_gap_and_a_short_last_bin()
 fn impossible_lessons_are_refused_and_empty_pixels_teach_nothing() {
     let model = flat_model(&[1.0; 3 * DECAY_LEN]);
     let mut learner = Box::new(Learner::IDLE);
-    for (rank, outer, bin) in [(0, 3, 8), (5, 3, 8), (3, 0, 8), (3, 4, 8), (3, 3, 0), (3, 3, 2), (3, 250, 1), (4, 3, 250)] {
+    for (rank, outer, bin) in
+        [(0, 3, 8), (5, 3, 8), (3, 0, 8), (3, 4, 8), (3, 3, 0), (3, 3, 2), (3, 250, 1), (4, 3, 250)]
+    {
         assert!(!learner.begin(&Lesson { rank, outer, bin, ..LESSON }, &model), "{rank} {outer} {bin}");
         assert_eq!(learner.progress(), Learning::Idle);
     }

@@ -30,7 +30,8 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         }
         (None, None) => {
             let (plan, model) = options.scan()?;
-            let digitiser = (plan.source == Source::Digitiser).then(|| Digitiser::of_model(&model, plan.width, plan.height, options.rate));
+            let digitiser = (plan.source == Source::Digitiser)
+                .then(|| Digitiser::of_model(&model, plan.width, plan.height, options.rate));
             job.scan(Simulator::new(digitiser.transpose()?, !options.fast), plan, model)?
         }
     };
@@ -72,8 +73,7 @@ impl Job<'_> {
     fn scan(&mut self, port: impl Port, plan: Plan, model: Model) -> Result<PathBuf> {
         let progress = self.context.progress;
         let mut link = Link::new(port);
-        link.greet()?;
-        let board = link.info()?.board;
+        let board = link.greet().and_then(|()| link.info()).map_err(Error::failed)?.board;
         let acquisition = Acquisition::new(link, plan, model)?;
         let scanned = if plan.source == Source::Digitiser { "Digitiser" } else { "Test pattern" };
         let source = format!("{scanned} on the {}", board.escape_debug());
@@ -126,7 +126,10 @@ fn warnings(exported: &Exported) -> impl Iterator<Item = String> {
     let possible = [
         (exported.cut_off, "The recording is cut off or damaged, and was read up to its last whole record.".to_owned()),
         (lost > 0, format!("{lost} pixels were lost. They are NaN in the maps, and 2 in status.ome.tif.")),
-        (saturated > 0, format!("{saturated} pixels were saturated. They are NaN in the maps, and 1 in status.ome.tif.")),
+        (
+            saturated > 0,
+            format!("{saturated} pixels were saturated. They are NaN in the maps, and 1 in status.ome.tif."),
+        ),
     ];
     possible.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
 }

@@ -94,7 +94,8 @@ impl Options {
             (None, None) => models::test_pattern(),
         };
         let has_digitiser = self.model.is_some() || (self.samples.is_some() && !self.simulate);
-        let source = if has_digitiser && !self.pattern { Source::Digitiser } else { Source::Pattern { rate_hz: self.rate } };
+        let source =
+            if has_digitiser && !self.pattern { Source::Digitiser } else { Source::Pattern { rate_hz: self.rate } };
         if source != Source::Digitiser && model.channels.cells() != pattern::SAMPLES {
             let (expected, found) = (pattern::SAMPLES, model.channels.cells());
             return Err(Error::input(format!("the test pattern has {expected} samples a pixel, not {found}")));

@@ -136,7 +136,13 @@ impl<R: Read> Reader<R> {
         }
         match read_record(&mut source, &mut body)? {
             Some((_, Record::Start { width: width @ 1..=MAX_SIDE, height: height @ 1..=MAX_SIDE, unix_ms, model })) => {
-                Ok(Self { raster: Raster::new(width, height, parse_model(model)?), unix_ms, complete: false, source: Some(source), body })
+                Ok(Self {
+                    raster: Raster::new(width, height, parse_model(model)?),
+                    unix_ms,
+                    complete: false,
+                    source: Some(source),
+                    body,
+                })
             }
             _ => Err(Error::input("the recording is damaged or cut off before its first pixel")),
         }
@@ -199,7 +205,10 @@ fn read_record<'a>(source: &mut impl Read, body: &'a mut Vec<u8>) -> Result<Opti
 fn parse_model(json: &str) -> Result<Arc<Model>> {
     let model = Model::from_json(json)?;
     if !(1..=MAX_RANK).contains(&model.rank()) {
-        return Err(Error::input(format!("the recording's model has {} components, which no device runs", model.rank())));
+        return Err(Error::input(format!(
+            "the recording's model has {} components, which no device runs",
+            model.rank()
+        )));
     }
     Ok(Arc::new(model))
 }

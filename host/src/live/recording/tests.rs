@@ -26,7 +26,16 @@ fn record(updates: &[Update]) -> Vec<u8> {
 
 fn two_frames() -> Vec<u8> {
     use Update::{Frame, Lost};
-    record(&[Frame, pixels(&[1, 2]), Lost(1), pixels(&[4]), Frame, Lost(1), Update::Model(model().into()), pixels(&[6, 7, 8])])
+    record(&[
+        Frame,
+        pixels(&[1, 2]),
+        Lost(1),
+        pixels(&[4]),
+        Frame,
+        Lost(1),
+        Update::Model(model().into()),
+        pixels(&[6, 7, 8]),
+    ])
 }
 
 const TWO_FRAMES: [Option<u8>; 8] = [Some(1), Some(2), None, Some(4), None, Some(6), Some(7), Some(8)];

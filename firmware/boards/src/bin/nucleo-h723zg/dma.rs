@@ -35,7 +35,14 @@ pub struct Stream {
 
 impl Stream {
     /// Sets up stream `number`, from 0 to 3, for a DMAMUX `request`. Lower numbers go first.
-    pub fn new<const BYTES: usize>(number: usize, request: u8, register: *mut u32, size: Size, direction: Dir, buffer: &'static Buffer<BYTES>) -> Self {
+    pub fn new<const BYTES: usize>(
+        number: usize,
+        request: u8,
+        register: *mut u32,
+        size: Size,
+        direction: Dir,
+        buffer: &'static Buffer<BYTES>,
+    ) -> Self {
         let (registers, buffer) = (DMA1.st(number), buffer.0.get().cast::<u8>());
         DMAMUX1.ccr(number).write(|w| w.set_dmareq_id(request));
         registers.par().write_value(register as u32);
