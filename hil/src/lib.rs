@@ -13,4 +13,4 @@ mod wire;
 pub use emulator::{Emulator, image};
 pub use rig::Rig;
 pub use run::{Frame, Run};
-pub use wire::Wire;
+pub use wire::{Tamper, Wire};

@@ -7,14 +7,14 @@ use fluomix::device::{Fault, Link, Plan, models, upload_requests};
 use fluomix::live::Cell;
 use fluomix_core::protocol::{Encoder, Refusal, Report, Request, Scan, Source, VERSION};
 use fluomix_firmware::bus;
-use fluomix_hil::{Rig, Run};
+use fluomix_hil::{Rig, Run, Tamper};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use crate::{one_frame, pattern, smaller_model};
 
 /// Has `harm` change the bytes at about one place in `gap`.
-pub fn now_and_then(gap: u32, harm: fn(&mut Vec<u8>, usize)) -> Box<dyn FnMut(&mut Vec<u8>)> {
+pub fn now_and_then(gap: u32, harm: fn(&mut Vec<u8>, usize)) -> Tamper {
     let mut rng = Pcg64::seed_from_u64(gap.into());
     Box::new(move |bytes| (0..bytes.len()).rev().filter(|_| rng.random_ratio(1, gap)).for_each(|at| harm(bytes, at)))
 }
