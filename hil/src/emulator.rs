@@ -113,12 +113,16 @@ fn launch(folder: &Path, arguments: &[&str], log: &Arc<Mutex<Vec<u8>>>) -> (Chil
         .args(arguments)
         .current_dir(folder)
         .stdin(Stdio::null())
+        .stderr(File::create(folder.join("messages")).unwrap())
         .stdout(Stdio::piped())
         .spawn()
         .expect("qemu-system-arm is installed");
     let (mut output, mut line) = (BufReader::new(process.stdout.take().unwrap()), String::new());
     output.read_line(&mut line).unwrap();
-    let terminal = line.split(' ').find(|word| word.starts_with("/dev/")).expect("QEMU names its terminal");
+    let terminal = line
+        .split(' ')
+        .find(|word| word.starts_with("/dev/"))
+        .unwrap_or_else(|| panic!("QEMU did not start: {}", fs::read_to_string(folder.join("messages")).unwrap()));
     std::os::unix::fs::symlink(terminal, folder.join("port")).unwrap();
     let log = Arc::clone(log);
     let reader = std::thread::spawn(move || {

@@ -88,6 +88,11 @@ impl<M: DerefMut<Target = Memory>> App<M> {
             || self.memory.learner.work()
     }
 
+    /// After a [`Self::poll`] that found no work: whether there will be none until the host speaks.
+    pub fn awaits_host(&self) -> bool {
+        self.outbox.is_idle() && self.scanner.as_ref().is_none_or(|scanner| !scanner.running)
+    }
+
     #[inline(never)]
     fn listen(&mut self, board: &mut impl Board) {
         let mut unread = &self.inbox[self.unread.clone()];

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use super::Port;
 
-/// A request is repeated after this long without an answer.
-const REPEAT_AFTER: Duration = Duration::from_millis(250);
+/// The least and the most time that a request waits for its answer before it is repeated.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(4));
 const ATTEMPTS: usize = 16;
 
 /// Why a request came to nothing.
@@ -67,6 +67,8 @@ pub struct Link<P> {
     last_received: Option<u16>,
     /// The answer to request number `sequence`.
     answer: Option<Report>,
+    /// Grows when repeats prove needless, or they would pile up before a slow device, such as an emulator.
+    patience: Duration,
 }
 
 impl<P: Port> Link<P> {
@@ -75,7 +77,7 @@ impl<P: Port> Link<P> {
         // An answer meant for an earlier process may still be on its way.
         let sequence = std::process::id() as u16;
         let (data, traffic, decoder) = Default::default();
-        Self { port, data, traffic, decoder, sequence, last_received: None, answer: None }
+        Self { port, data, traffic, decoder, sequence, last_received: None, answer: None, patience: PATIENCE.0 }
     }
 
     /// Checks that the device speaks this version of the protocol. A scan is not disturbed.
@@ -113,12 +115,16 @@ impl<P: Port> Link<P> {
         let mut encoder = Encoder::<MAX_REQUEST_BYTES>::default();
         encoder.begin(self.sequence, request);
         let frame = encoder.finish();
+        let start = self.port.elapsed();
         for _ in 0..ATTEMPTS {
             self.port.write(frame)?;
-            let deadline = self.port.elapsed() + REPEAT_AFTER;
+            let deadline = self.port.elapsed() + self.patience;
             while self.port.elapsed() < deadline {
                 self.receive()?;
                 if let Some(answer) = self.answer.take() {
+                    if self.port.elapsed() - start < self.patience / 4 {
+                        self.patience = (self.patience * 7 / 8).max(PATIENCE.0);
+                    }
                     return Ok(answer);
                 }
             }
@@ -150,6 +156,8 @@ impl<P: Port> Link<P> {
                 Report::Version { request, .. } | Report::Reply { request, .. } => {
                     if request == self.sequence {
                         self.answer = Some(packet.message);
+                    } else {
+                        self.patience = (self.patience * 2).min(PATIENCE.1);
                     }
                 }
             }

@@ -7,7 +7,6 @@
 #![no_std]
 #![no_main]
 
-use cortex_m as _; // Provides the critical section that the logger takes.
 use cortex_m_rt::{ExceptionFrame, entry, exception};
 use defmt_semihosting as _;
 use fluomix_core::protocol::BAUD;
@@ -27,7 +26,7 @@ const SEND_BYTES: usize = 512;
 /// Skipped when there is no work, which is quicker than emulating the wait.
 const IDLE_CYCLES: u32 = 2000;
 
-/// A register of the CMSDK timer or UART.
+/// A register of the CMSDK timer, the CMSDK UART or the interrupt controller.
 #[derive(Clone, Copy)]
 enum Register {
     TimerControl = 0x4000_0000,
@@ -36,11 +35,17 @@ enum Register {
     UartData = 0x4000_4000,
     UartState = 0x4000_4004,
     UartControl = 0x4000_4008,
+    UartInterrupts = 0x4000_400c,
     UartDivider = 0x4000_4010,
+    NvicEnable = 0xe000_e100,
+    NvicClear = 0xe000_e280,
 }
 
 const UART_TRANSMIT: u32 = 1;
 const UART_RECEIVE: u32 = 2;
+const UART_INTERRUPT_ON_RECEIVE: u32 = 8;
+/// The first UART's receiver is interrupt 0.
+const NVIC_RECEIVE: u32 = 1;
 
 impl Register {
     fn read(self) -> u32 {
@@ -54,8 +59,27 @@ impl Register {
     }
 }
 
+/// Sleeps, with the clock stopped, until a byte has come.
+///
+/// QEMU hands over one byte at a time from another thread, which a spinning processor would starve.
+fn await_byte() {
+    Register::TimerControl.write(0);
+    loop {
+        Register::UartInterrupts.write(UART_RECEIVE);
+        Register::NvicClear.write(NVIC_RECEIVE);
+        if Register::UartState.read() & UART_RECEIVE != 0 {
+            break;
+        }
+        cortex_m::asm::wfi();
+    }
+    Register::TimerControl.write(1);
+}
+
+#[derive(Default)]
 struct Emulated {
     bus: Option<File>,
+    /// Whether the host is part of the way through a frame.
+    within_request: bool,
     /// Added to the instruction count: time skipped, less time spent on the host's account.
     clock_shift: u32,
     /// When the latest bytes started to leave, and how long they take at the real baud rate.
@@ -72,7 +96,14 @@ impl Board for Emulated {
     }
 
     fn receive(&mut self, bytes: &mut [u8]) -> usize {
-        let waiting = || (Register::UartState.read() & UART_RECEIVE != 0).then(|| Register::UartData.read() as u8);
+        let waiting = || {
+            if self.within_request {
+                await_byte();
+            }
+            let byte = (Register::UartState.read() & UART_RECEIVE != 0).then(|| Register::UartData.read() as u8)?;
+            self.within_request = byte != 0;
+            Some(byte)
+        };
         bytes.iter_mut().zip(core::iter::from_fn(waiting)).map(|(slot, byte)| *slot = byte).count()
     }
 
@@ -115,14 +146,19 @@ fn main() -> ! {
     Register::TimerReload.write(u32::MAX);
     Register::TimerControl.write(1);
     Register::UartDivider.write(16);
-    Register::UartControl.write(UART_TRANSMIT | UART_RECEIVE);
+    Register::UartControl.write(UART_TRANSMIT | UART_RECEIVE | UART_INTERRUPT_ON_RECEIVE);
+    // A masked interrupt ends a sleep, and runs no handler.
+    cortex_m::interrupt::disable();
+    Register::NvicEnable.write(NVIC_RECEIVE);
     defmt::info!("fluomix {=str} on {=str}", env!("CARGO_PKG_VERSION"), Emulated::NAME);
 
-    let mut board = Emulated { bus: None, clock_shift: 0, sending_since: 0, sending_cycles: 0 };
+    let mut board = Emulated::default();
     let mut app = fluomix_boards::application();
     loop {
-        if !app.poll(&mut board) {
-            board.clock_shift = board.clock_shift.wrapping_add(IDLE_CYCLES);
+        match app.poll(&mut board) {
+            true => {}
+            false if app.awaits_host() => await_byte(),
+            false => board.clock_shift = board.clock_shift.wrapping_add(IDLE_CYCLES),
         }
     }
 }
