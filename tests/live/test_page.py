@@ -18,6 +18,16 @@ from playwright.sync_api import expect
 
 NOT_ZERO = re.compile("[1-9]")
 HOSTILE_NAME = "<img src=x onerror=alert(1)>"
+# The first component outweighs the second, or it does not.
+CLASSIFIER = {
+    "classes": ["first", "second"],
+    "features": "abundance",
+    "mean": [0, 0, 0],
+    "scale": [1, 1, 1],
+    "coefficients": [[1, 0, 0], [0, 1, 0]],
+    "intercepts": [0, 0],
+    "l2_penalty": 1,
+}
 READ_CANVAS = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
 
 

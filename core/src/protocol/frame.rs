@@ -2,7 +2,6 @@
 
 use core::marker::PhantomData;
 
-use cobs::{EncoderState, PushResult};
 use crc::{CRC_32_ISCSI, Crc, Digest};
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
@@ -24,13 +23,14 @@ pub const fn frame_bytes(content: usize) -> usize {
 pub struct Encoder<const N: usize> {
     bytes: [u8; N],
     len: usize,
-    stuffing: EncoderState,
+    /// Where the COBS code of the current run belongs.
+    code_at: usize,
     digest: Digest<'static, u32>,
 }
 
 impl<const N: usize> Default for Encoder<N> {
     fn default() -> Self {
-        Self { bytes: [0; N], len: 0, stuffing: EncoderState::default(), digest: CRC.digest() }
+        Self { bytes: [0; N], len: 0, code_at: 0, digest: CRC.digest() }
     }
 }
 
@@ -38,12 +38,12 @@ impl<const N: usize> Encoder<N> {
     /// Starts a frame, and forgets the one before.
     pub fn begin(&mut self, sequence: u16, message: &impl Serialize) {
         // The leading zero ends any noise on the line; the first COBS code follows it.
-        (self.len, self.stuffing, self.digest) = (2, EncoderState::default(), CRC.digest());
+        (self.len, self.code_at, self.digest) = (2, 1, CRC.digest());
         postcard::serialize_with_flavor(&(sequence, message), &mut *self).expect("messages have known lengths");
     }
 
     /// Adds raw bytes after the message.
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, tail: &[u8]) {
         self.digest.update(tail);
         self.stuff(tail);
@@ -52,37 +52,36 @@ impl<const N: usize> Encoder<N> {
     /// Ends the frame, and gives the bytes to send.
     pub fn finish(&mut self) -> &[u8] {
         self.stuff(&self.digest.clone().finalize().to_le_bytes());
-        let (index, code) = self.stuffing.clone().finalize();
-        (self.bytes[1 + index], self.bytes[self.len]) = (code, 0);
-        &self.bytes[..=self.len]
+        self.stuff(&[0]);
+        &self.bytes[..self.len]
     }
 
-    #[inline]
+    /// COBS: each zero, and the end of each run of 254 other bytes, gives the distance to the next.
+    #[inline(always)]
     fn stuff(&mut self, bytes: &[u8]) {
-        let (mut len, mut stuffing) = (self.len, self.stuffing.clone());
+        let (mut len, mut code_at) = (self.len, self.code_at);
         for &byte in bytes {
-            match stuffing.push(byte) {
-                PushResult::AddSingle(byte) => self.bytes[len] = byte,
-                PushResult::ModifyFromStartAndSkip((index, code)) => self.bytes[1 + index] = code,
-                PushResult::ModifyFromStartAndPushAndSkip((index, code, byte)) => {
-                    (self.bytes[1 + index], self.bytes[len]) = (code, byte);
-                    len += 1;
-                }
+            self.bytes[len] = byte;
+            if byte == 0 || len - code_at == 254 {
+                len += usize::from(byte != 0);
+                (self.bytes[code_at], code_at) = ((len - code_at) as u8, len);
             }
             len += 1;
         }
-        (self.len, self.stuffing) = (len, stuffing);
+        (self.len, self.code_at) = (len, code_at);
     }
 }
 
 impl<const N: usize> Flavor for &mut Encoder<N> {
     type Output = ();
 
+    #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         self.extend(bytes);
         Ok(())
     }
 
+    #[inline(always)]
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
         self.try_extend(&[byte])
     }

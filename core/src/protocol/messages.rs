@@ -31,14 +31,14 @@ pub enum Request {
     /// Starts to upload a model, beside the one in use.
     BeginModel {
         /// Names the model in the other messages.
-        model: u16,
+        model: u8,
         /// All of the model but its weights and segments.
         header: Header,
     },
     /// The next weights of the upload, component by component.
     Weights {
         /// The upload that they belong to.
-        model: u16,
+        model: u8,
         /// How many were sent before.
         offset: u16,
         /// The weights.
@@ -47,7 +47,7 @@ pub enum Request {
     /// The next segments of the upload.
     Segments {
         /// The upload that they belong to.
-        model: u16,
+        model: u8,
         /// How many were sent before.
         offset: u16,
         /// The segments.
@@ -56,7 +56,7 @@ pub enum Request {
     /// Ends the upload. The model takes effect with the next frame.
     CommitModel {
         /// The upload to end.
-        model: u16,
+        model: u8,
     },
     /// Starts a scan at the first pixel of a frame, in place of any that is running.
     Start(Scan),
@@ -88,16 +88,16 @@ pub enum Report {
     /// Consecutive pixels of one frame, [packed](super::pack) in the tail.
     Pixels {
         /// The scan's [`Scan::id`].
-        scan: u32,
+        scan: u16,
         /// The model that inverted them.
-        model: u16,
+        model: u8,
         /// The first one's position, counted from the start of the scan.
         first: u64,
     },
     /// One pixel's raw samples, as little-endian `i16` in the tail.
     Decay {
         /// The scan's [`Scan::id`].
-        scan: u32,
+        scan: u16,
         /// Its position, counted from the start of the scan.
         pixel: u64,
     },
@@ -165,7 +165,7 @@ pub enum Source {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Scan {
     /// Tells this scan's pixels from those of any other.
-    pub id: u32,
+    pub id: u16,
     /// Pixels a line.
     pub width: u16,
     /// Lines a frame.
@@ -209,7 +209,7 @@ pub struct Info {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     /// The latest scan's [`Scan::id`].
-    pub scan: Option<u32>,
+    pub scan: Option<u16>,
     /// Whether that scan is still running.
     pub running: bool,
     /// Every pixel before this position was sent before this reply, or never will be.
@@ -219,7 +219,7 @@ pub struct Status {
     /// The time that the scan's pixels took.
     pub cost: Cost,
     /// The model in use.
-    pub model: Option<u16>,
+    pub model: Option<u8>,
     /// How far learning has come.
     pub learning: Learning,
 }

@@ -23,7 +23,7 @@ fn decode(rng: &mut Pcg64, mut stream: &[u8]) -> Vec<(u16, Vec<u8>)> {
     found
 }
 
-const DECAY: Report = Report::Decay { scan: u32::MAX, pixel: u64::MAX };
+const DECAY: Report = Report::Decay { scan: u16::MAX, pixel: u64::MAX };
 
 #[test]
 fn the_handshake_has_the_bytes_of_the_specification() {
@@ -44,7 +44,7 @@ fn tails_of_every_length_survive_and_keep_to_the_size_bound() {
         for lowest in [0, 1] {
             let tail: Vec<u8> = (0..len).map(|_| rng.random_range(lowest..4)).collect();
             let bytes = frame(u16::MAX, &DECAY, &tail);
-            assert!(bytes.len() <= frame_bytes(19 + len));
+            assert!(bytes.len() <= frame_bytes(17 + len));
             assert_eq!(decode(rng, &bytes), [(u16::MAX, tail)]);
         }
     }
@@ -55,7 +55,7 @@ fn the_largest_messages_fit_their_frames() {
     fn full<T: Clone, const N: usize>(value: T) -> heapless::Vec<T, N> {
         core::iter::repeat_n(value, N).collect()
     }
-    let (model, offset) = (u16::MAX, u16::MAX);
+    let (model, offset) = (u8::MAX, u16::MAX);
     let baseline = Baseline { decay_len: offset, start: offset, len: offset, weight_sums: full([i32::MIN; 4]) };
     let header = Header { samples: offset, saturation: Some(i16::MIN), baseline: Some(baseline), ..Header::EMPTY };
     for request in [

@@ -1,13 +1,14 @@
 //! Inverts pixels one by one as a digitiser delivers them, and learns factors from the same stream.
 //!
 //! The host [prepares](Model::prepare) a [`Model`] from signatures and corrections. The device
-//! [checks](Model::is_valid) it once, after which [`Model::invert`] cannot fail.
+//! [completes](Model::complete) it once, after which [`Model::invert`] cannot fail.
 
 mod invert;
 mod learner;
 mod model;
 mod prepare;
 mod sums;
+mod supports;
 
 pub use invert::Pixel;
 pub use learner::{Factors, Learner, Learning, Lesson};

@@ -5,6 +5,7 @@ use core::ops::Range;
 use heapless::Vec;
 use serde::{Deserialize, Serialize};
 
+use super::supports::Supports;
 use super::{MAX_DECAYS, MAX_RANK, MAX_SAMPLES};
 
 /// A value for each sample, aligned so that the kernel loads them in pairs.
@@ -92,7 +93,7 @@ impl Header {
 }
 
 /// All that the kernel needs to invert a pixel.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Model {
     /// Sizes and small matrices.
     pub header: Header,
@@ -100,12 +101,17 @@ pub struct Model {
     pub weights: [Samples; MAX_RANK],
     /// The corrections, from the first sample to the last.
     pub segments: Vec<Segment, MAX_SAMPLES>,
+    pub(super) supports: Supports,
 }
 
 impl Model {
     /// No model.
-    pub const EMPTY: Self =
-        Self { header: Header::EMPTY, weights: [const { Samples([0; MAX_SAMPLES]) }; MAX_RANK], segments: Vec::new() };
+    pub const EMPTY: Self = Self {
+        header: Header::EMPTY,
+        weights: [const { Samples([0; MAX_SAMPLES]) }; MAX_RANK],
+        segments: Vec::new(),
+        supports: Supports::EMPTY,
+    };
 
     /// Samples a pixel.
     pub fn samples(&self) -> usize {
@@ -117,8 +123,10 @@ impl Model {
         self.header.rank.into()
     }
 
-    /// Whether the kernel can use it.
-    pub fn is_valid(&self) -> bool {
+    /// Derives the rest from the public fields. False if the kernel cannot use them.
+    #[must_use]
+    pub fn complete(&mut self) -> bool {
+        self.supports.tabulate(&self.header.gram);
         let decay_len = self.decay_len();
         self.header.is_valid()
             && self.spans().last().is_some_and(|(span, _)| span.end == self.samples())

@@ -175,6 +175,6 @@ impl Model {
                 _ => model.segments.extend([Segment { len: 1, gain, offset }]),
             }
         }
-        if model.is_valid() { Ok(model) } else { Err(Unfit::Invalid) }
+        if model.complete() { Ok(model) } else { Err(Unfit::Invalid) }
     }
 }

@@ -5,7 +5,7 @@ use fluomix_core::stream::{Header, Model, Segment};
 
 pub struct Models {
     slots: [Model; 2],
-    ids: [u16; 2],
+    ids: [u8; 2],
     active: usize,
     has_model: bool,
     upload: Upload,
@@ -30,11 +30,11 @@ impl Models {
     };
 
     /// The model in use, and its name.
-    pub fn active(&self) -> Option<(u16, &Model)> {
+    pub fn active(&self) -> Option<(u8, &Model)> {
         self.has_model.then(|| (self.ids[self.active], &self.slots[self.active]))
     }
 
-    pub fn begin(&mut self, id: u16, header: Header) -> Result<(), Refusal> {
+    pub fn begin(&mut self, id: u8, header: Header) -> Result<(), Refusal> {
         if !header.is_valid() {
             return Err(Refusal::Invalid);
         }
@@ -45,7 +45,7 @@ impl Models {
         Ok(())
     }
 
-    pub fn add_weights(&mut self, id: u16, offset: usize, values: &[i16]) -> Result<(), Refusal> {
+    pub fn add_weights(&mut self, id: u8, offset: usize, values: &[i16]) -> Result<(), Refusal> {
         let in_order = offset == self.weights_received;
         let model = self.open(id).filter(|_| in_order).ok_or(Refusal::Incomplete)?;
         let (samples, rank) = (model.samples(), model.rank());
@@ -59,16 +59,18 @@ impl Models {
         Ok(())
     }
 
-    pub fn add_segments(&mut self, id: u16, offset: usize, values: &[Segment]) -> Result<(), Refusal> {
+    pub fn add_segments(&mut self, id: u8, offset: usize, values: &[Segment]) -> Result<(), Refusal> {
         let model = self.open(id).filter(|model| model.segments.len() == offset).ok_or(Refusal::Incomplete)?;
         model.segments.extend_from_slice(values).map_err(|_| Refusal::Invalid)
     }
 
     /// Accepts the upload if it is whole, and has the `samples` that a running scan delivers.
-    pub fn commit(&mut self, id: u16, samples: Option<usize>) -> Result<(), Refusal> {
+    pub fn commit(&mut self, id: u8, samples: Option<usize>) -> Result<(), Refusal> {
         let received = self.weights_received;
-        let whole = |model: &&mut Model| received == model.samples() * model.rank() && model.is_valid();
-        let model = self.open(id).filter(whole).ok_or(Refusal::Incomplete)?;
+        let model = self.open(id).ok_or(Refusal::Incomplete)?;
+        if received != model.samples() * model.rank() || !model.complete() {
+            return Err(Refusal::Incomplete);
+        }
         if samples.is_some_and(|samples| samples != model.samples()) {
             return Err(Refusal::WrongLength);
         }
@@ -84,7 +86,7 @@ impl Models {
         }
     }
 
-    fn open(&mut self, id: u16) -> Option<&mut Model> {
+    fn open(&mut self, id: u8) -> Option<&mut Model> {
         let spare = 1 - self.active;
         (self.upload == Upload::Open && self.ids[spare] == id).then(|| &mut self.slots[spare])
     }

@@ -2,7 +2,7 @@
 
 use fluomix_core::protocol::{Encoder, MAX_PIXEL_BYTES, MAX_REPORT_BYTES, Report, frame_bytes};
 
-const PIXELS_A_PACKET: usize = 32;
+const PIXELS_A_PACKET: usize = 20;
 const PACKET_BYTES: usize = frame_bytes(24 + PIXELS_A_PACKET * MAX_PIXEL_BYTES);
 const QUEUE_BYTES: usize = 8192;
 

@@ -39,7 +39,7 @@ fn survives(harm: fn(&mut Vec<u8>, usize)) {
     run.assert_pattern();
     let (totals, traffic) = (run.raster.totals, run.acquisition.link.traffic);
     assert!(totals.lost_pixels > 0 && totals.pixels > 9000, "{totals:?}");
-    assert!(traffic.damaged_packets > 0 && totals.lost_pixels <= 32 * traffic.missed_packets, "{traffic:?}");
+    assert!(traffic.damaged_packets > 0 && totals.lost_pixels <= 20 * traffic.missed_packets, "{traffic:?}");
 }
 
 #[test]

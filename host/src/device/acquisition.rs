@@ -50,13 +50,13 @@ pub struct Acquisition<P: Port> {
     plan: Plan,
     sequencer: Sequencer,
     /// The models that pixels may still come from, by name. The last is the one wanted.
-    models: Vec<(u16, Arc<Model>)>,
+    models: Vec<(u8, Arc<Model>)>,
     kernel: Box<stream::Model>,
     uploaded: bool,
     wants_scan: bool,
-    scan: Option<u32>,
+    scan: Option<u16>,
     /// The latest name given to a scan or a model. It starts at random, unlike any earlier run's.
-    last_id: u32,
+    last_id: u16,
     /// The lesson wanted, and whether the device has it.
     lesson: Option<(Lesson, bool)>,
     learned: Option<Model>,
@@ -69,7 +69,7 @@ impl<P: Port> Acquisition<P> {
         if plan.width == 0 || plan.height == 0 {
             return Err(Error::input("a frame needs at least one pixel"));
         }
-        let last_id = getrandom::u32().map_err(Error::failed)?;
+        let last_id = getrandom::u32().map_err(Error::failed)? as u16;
         let (kernel, model) = (models::kernel(&model)?, Arc::new(model));
         Ok(Self {
             link,
@@ -79,7 +79,7 @@ impl<P: Port> Acquisition<P> {
             decays: VecDeque::new(),
             plan,
             sequencer: Sequencer::new(u64::from(plan.width) * u64::from(plan.height), Arc::clone(&model)),
-            models: vec![(last_id as u16, model)],
+            models: vec![(last_id as u8, model)],
             kernel,
             uploaded: false,
             wants_scan: true,
@@ -108,7 +108,7 @@ impl<P: Port> Acquisition<P> {
             let (found, scanned) = (kernel.samples(), self.kernel.samples());
             return Err(Error::input(format!("the model has {found} samples a pixel, and the scan {scanned}")));
         }
-        let id = self.new_id() as u16;
+        let id = self.new_id() as u8;
         self.models.push((id, Arc::new(model)));
         (self.kernel, self.uploaded, self.next_check) = (kernel, false, Duration::ZERO);
         Ok(())
@@ -233,6 +233,7 @@ impl<P: Port> Acquisition<P> {
         if self.wants_scan && self.scan.is_none() && !self.is_finished() {
             let Plan { width, height, source, decays, .. } = self.plan;
             let scan = Scan { id: self.new_id(), width, height, frames: self.frames_left(), source, decays };
+            self.link.data.clear();
             // Pixels may come even if the answer does not.
             self.scan = Some(scan.id);
             self.sequencer.begin_scan(scan.end());
@@ -262,7 +263,7 @@ impl<P: Port> Acquisition<P> {
         self.plan.frames.map(|frames| frames - self.sequencer.frames as u32)
     }
 
-    fn new_id(&mut self) -> u32 {
+    fn new_id(&mut self) -> u16 {
         self.last_id = self.last_id.wrapping_add(1);
         self.last_id
     }

@@ -167,7 +167,7 @@ impl<P: Port> Link<P> {
 }
 
 /// The requests that upload a model under the name `model`.
-pub fn upload_requests(model: u16, kernel: &stream::Model) -> Vec<Request> {
+pub fn upload_requests(model: u8, kernel: &stream::Model) -> Vec<Request> {
     let weights: Vec<i16> =
         kernel.weights[..kernel.rank()].iter().flat_map(|weights| &weights.0[..kernel.samples()]).copied().collect();
     let mut requests = vec![Request::BeginModel { model, header: kernel.header.clone() }];

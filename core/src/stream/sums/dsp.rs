@@ -1,157 +1,163 @@
 //! The sums on the Cortex-M DSP extension, two samples an instruction.
 //!
 //! The intrinsics are unstable, and the loops need registers that inline assembly may not name, so
-//! each is a whole function. It takes pairs in unrolled blocks, then one at a time.
+//! each is a whole function. `SMLALD` adds into 64 bits; `SMLAD` would overflow on the products of
+//! a single pair at full scale.
 
 use core::arch::naked_asm;
 
-use super::plain;
-
-/// A function that runs `$block` for every `$pairs` pairs and `$single` for each one left, with
-/// the count in `$count`.
-macro_rules! over_pairs {
-    ($count:literal, $pairs:literal, [$($before:literal),*], [$($block:literal),*], [$($single:literal),*], [$($after:literal),*]) => {
+/// The body of a function that applies `$step` to each `\pair` of the `r1` samples at `r0`, 64
+/// samples at a time where it can. A lone sample at either end is paired with `$filler`.
+macro_rules! fold_pairs {
+    (filler: $filler:literal, before: [$($before:literal),*], step: [$($step:literal),*], after: [$($after:literal),*]) => {
         naked_asm!(
             "push {{r4-r11, lr}}",
             $($before,)*
-            concat!("subs ", $count, ", #", $pairs),
-            "blo 3f",
-            "2:",
-            $($block,)*
-            concat!("subs ", $count, ", #", $pairs),
-            "bhs 2b",
+            "cmp r1, #0",
+            "beq 7f",
+            "tst r0, #2",
+            "beq 2f",
+            "ldrh r2, [r0], #2",
+            concat!("movt r2, #", $filler),
+            ".irp pair, r2", $($step,)* ".endr",
+            "subs r1, #1",
+            "2: subs r1, #64",
+            "blo 4f",
             "3:",
-            concat!("adds ", $count, ", #", $pairs),
-            "beq 5f",
-            "4:",
-            $($single,)*
-            concat!("subs ", $count, ", #1"),
-            "bne 4b",
-            "5:",
+            ".rept 4",
+            "ldm r0!, {{r2-r9}}",
+            ".irp pair, r2, r3, r4, r5, r6, r7, r8, r9", $($step,)* ".endr",
+            ".endr",
+            "subs r1, #64",
+            "bhs 3b",
+            "4: adds r1, #62",
+            "bcc 6f",
+            "5: ldr r2, [r0], #4",
+            ".irp pair, r2", $($step,)* ".endr",
+            "subs r1, #2",
+            "bhs 5b",
+            "6: tst r1, #1",
+            "beq 7f",
+            "ldrh r2, [r0]",
+            concat!("movt r2, #", $filler),
+            ".irp pair, r2", $($step,)* ".endr",
+            "7:",
             $($after,)*
             "pop {{r4-r11, pc}}",
         )
     };
 }
 
-/// `SMLALD` adds into 64 bits. `SMLAD` would overflow on a single pair at full scale.
 #[unsafe(naked)]
-unsafe extern "C" fn dot_pairs(samples: *const u32, weights: *const u32, count: usize) -> i64 {
-    over_pairs!(
-        "r2",
-        32,
-        ["mov r12, #0", "mov lr, #0"],
-        [
-            ".rept 8",
-            "ldm r0!, {{r3-r6}}",
-            "ldm r1!, {{r7-r10}}",
-            "smlald r12, lr, r3, r7",
-            "smlald r12, lr, r4, r8",
-            "smlald r12, lr, r5, r9",
-            "smlald r12, lr, r6, r10",
-            ".endr"
-        ],
-        ["ldr r3, [r0], #4", "ldr r7, [r1], #4", "smlald r12, lr, r3, r7"],
-        ["mov r0, r12", "mov r1, lr"]
+unsafe extern "C" fn fold_sum(samples: *const i16, len: usize) -> i32 {
+    fold_pairs!(
+        filler: 0,
+        before: ["mov r10, #0", "mov r11, #0x00010001"],
+        step: ["smlad r10, \\pair, r11, r10"],
+        after: ["mov r0, r10"]
     )
 }
 
 #[unsafe(naked)]
-unsafe extern "C" fn square_pairs(samples: *const u32, count: usize) -> i64 {
-    over_pairs!(
-        "r1",
-        32,
-        ["mov r12, #0", "mov lr, #0"],
-        [
-            ".rept 4",
-            "ldm r0!, {{r2-r9}}",
-            ".irp pair, r2, r3, r4, r5, r6, r7, r8, r9",
-            "smlald r12, lr, \\pair, \\pair",
-            ".endr",
-            ".endr"
-        ],
-        ["ldr r2, [r0], #4", "smlald r12, lr, r2, r2"],
-        ["mov r0, r12", "mov r1, lr"]
+unsafe extern "C" fn fold_squares(samples: *const i16, len: usize) -> i64 {
+    fold_pairs!(
+        filler: 0,
+        before: ["mov r12, #0", "mov lr, #0"],
+        step: ["smlald r12, lr, \\pair, \\pair"],
+        after: ["mov r0, r12", "mov r1, lr"]
     )
 }
 
 #[unsafe(naked)]
-unsafe extern "C" fn sum_pairs(samples: *const u32, count: usize) -> i32 {
-    over_pairs!(
-        "r1",
-        32,
-        ["mov r12, #0", "mov lr, #0x00010001"],
-        [
-            ".rept 4",
-            "ldm r0!, {{r2-r9}}",
-            ".irp pair, r2, r3, r4, r5, r6, r7, r8, r9",
-            "smlad r12, \\pair, lr, r12",
-            ".endr",
-            ".endr"
-        ],
-        ["ldr r2, [r0], #4", "smlad r12, r2, lr, r12"],
-        ["mov r0, r12"]
+unsafe extern "C" fn fold_both(samples: *const i16, len: usize, sum: &mut i32) -> i64 {
+    fold_pairs!(
+        filler: 0,
+        before: ["push {{r2}}", "mov r10, #0", "mov r11, #0x00010001", "mov r12, #0", "mov lr, #0"],
+        step: ["smlad r10, \\pair, r11, r10", "smlald r12, lr, \\pair, \\pair"],
+        after: ["pop {{r2}}", "str r10, [r2]", "mov r0, r12", "mov r1, lr"]
     )
 }
 
-/// The largest even sample and the largest odd one. `SSUB16` sets the flags by which `SEL` picks.
+/// The largest in each half of a word. `SSUB16` sets the flags by which `SEL` picks.
 #[unsafe(naked)]
-unsafe extern "C" fn largest_pair(samples: *const u32, count: usize) -> u32 {
-    over_pairs!(
-        "r1",
-        32,
-        ["mov r12, #0x80008000"],
-        [
-            ".rept 4",
-            "ldm r0!, {{r2-r9}}",
-            ".irp pair, r2, r3, r4, r5, r6, r7, r8, r9",
-            "ssub16 lr, \\pair, r12",
-            "sel r12, \\pair, r12",
-            ".endr",
-            ".endr"
-        ],
-        ["ldr r2, [r0], #4", "ssub16 lr, r2, r12", "sel r12, r2, r12"],
-        ["mov r0, r12"]
+unsafe extern "C" fn fold_largest(samples: *const i16, len: usize) -> u32 {
+    fold_pairs!(
+        filler: 0x8000,
+        before: ["mov r12, #0x80008000"],
+        step: ["ssub16 lr, \\pair, r12", "sel r12, \\pair, r12"],
+        after: ["mov r0, r12"]
     )
 }
 
-/// The aligned pairs, and the samples before and after them, or `absent` where there is none.
-#[inline(always)]
-fn split(samples: &[i16], absent: i16) -> (&[u32], [i16; 2]) {
-    // SAFETY: any two `i16` make a valid `u32`.
-    let (head, pairs, tail) = unsafe { samples.align_to() };
-    (pairs, [head, tail].map(|end| end.first().copied().unwrap_or(absent)))
+#[unsafe(naked)]
+unsafe extern "C" fn fold_products(samples: *const u32, weights: *const u32, len: usize) -> i64 {
+    naked_asm!(
+        "push {{r4-r10, lr}}",
+        "mov r12, #0",
+        "mov lr, #0",
+        "subs r2, #64",
+        "blo 3f",
+        "2:",
+        ".rept 8",
+        "ldm r0!, {{r3-r6}}",
+        "ldm r1!, {{r7-r10}}",
+        "smlald r12, lr, r3, r7",
+        "smlald r12, lr, r4, r8",
+        "smlald r12, lr, r5, r9",
+        "smlald r12, lr, r6, r10",
+        ".endr",
+        "subs r2, #64",
+        "bhs 2b",
+        "3: adds r2, #62",
+        "bcc 5f",
+        "4: ldr r3, [r0], #4",
+        "ldr r7, [r1], #4",
+        "smlald r12, lr, r3, r7",
+        "subs r2, #2",
+        "bhs 4b",
+        "5: tst r2, #1",
+        "beq 6f",
+        "ldrh r3, [r0]",
+        "ldrh r7, [r1]",
+        "smlald r12, lr, r3, r7",
+        "6: mov r0, r12",
+        "mov r1, lr",
+        "pop {{r4-r10, pc}}",
+    )
 }
 
+/// Both slices must be aligned to four bytes.
 #[inline(always)]
 pub fn dot(samples: &[i16], weights: &[i16]) -> i64 {
     let (x, w) = (samples.as_ptr().cast::<u32>(), weights.as_ptr().cast::<u32>());
-    if !(x.is_aligned() && w.is_aligned() && samples.len() == weights.len()) {
-        return plain::dot(samples, weights);
-    }
-    let even = samples.len() & !1;
-    // SAFETY: both slices hold that many aligned pairs.
-    plain::dot(&samples[even..], &weights[even..]) + unsafe { dot_pairs(x, w, even / 2) }
-}
-
-#[inline(always)]
-pub fn squares(samples: &[i16]) -> i64 {
-    let (pairs, ends) = split(samples, 0);
-    // SAFETY: the function reads only `pairs`.
-    plain::squares(&ends) + unsafe { square_pairs(pairs.as_ptr(), pairs.len()) }
+    assert!(x.is_aligned() && w.is_aligned() && samples.len() <= weights.len());
+    // SAFETY: both slices are aligned, and hold that many values.
+    unsafe { fold_products(x, w, samples.len()) }
 }
 
 #[inline(always)]
 pub fn sum(samples: &[i16]) -> i32 {
-    let (pairs, ends) = split(samples, 0);
-    // SAFETY: the function reads only `pairs`.
-    plain::sum(&ends) + unsafe { sum_pairs(pairs.as_ptr(), pairs.len()) }
+    // SAFETY: the function reads only the slice.
+    unsafe { fold_sum(samples.as_ptr(), samples.len()) }
+}
+
+#[inline(always)]
+pub fn squares(samples: &[i16]) -> i64 {
+    // SAFETY: the function reads only the slice.
+    unsafe { fold_squares(samples.as_ptr(), samples.len()) }
+}
+
+#[inline(always)]
+pub fn sum_and_squares(samples: &[i16]) -> (i32, i64) {
+    let mut sum = 0;
+    // SAFETY: the function reads only the slice.
+    let squares = unsafe { fold_both(samples.as_ptr(), samples.len(), &mut sum) };
+    (sum, squares)
 }
 
 #[inline(always)]
 pub fn largest(samples: &[i16]) -> i16 {
-    let (pairs, ends) = split(samples, i16::MIN);
-    // SAFETY: the function reads only `pairs`.
-    let pair = unsafe { largest_pair(pairs.as_ptr(), pairs.len()) };
-    plain::largest(&[ends[0], ends[1], pair as i16, (pair >> 16) as i16])
+    // SAFETY: the function reads only the slice.
+    let halves = unsafe { fold_largest(samples.as_ptr(), samples.len()) };
+    (halves as i16).max((halves >> 16) as i16)
 }
