@@ -22,11 +22,13 @@ HOSTILE_NAME = "<img src=x onerror=alert(1)>"
 CLASSIFIER = {
     "classes": ["first", "second"],
     "features": "abundance",
-    "mean": [0, 0, 0],
-    "scale": [1, 1, 1],
-    "coefficients": [[1, 0, 0], [0, 1, 0]],
-    "intercepts": [0, 0],
-    "l2_penalty": 1,
+    "regression": {
+        "mean": [0, 0, 0],
+        "scale": [1, 1, 1],
+        "coefficients": [[1, 0, 0], [0, 1, 0]],
+        "intercepts": [0, 0],
+        "l2_penalty": 1,
+    },
 }
 READ_CANVAS = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
 
@@ -53,7 +55,9 @@ def await_pixels(url, more):
 
 
 def colours(page, title, height, width):
-    return np.reshape(page.get_by_role("img", name=title, exact=True).evaluate(READ_CANVAS), (height, width, 4))[..., :3]
+    return np.reshape(page.get_by_role("img", name=title, exact=True).evaluate(READ_CANVAS), (height, width, 4))[
+        ..., :3
+    ]
 
 
 def stop(page):

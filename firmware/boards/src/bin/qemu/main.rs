@@ -28,6 +28,7 @@ const IDLE_CYCLES: u32 = 2000;
 
 /// A register of the CMSDK timer, the CMSDK UART or the interrupt controller.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 enum Register {
     TimerControl = 0x4000_0000,
     TimerValue = 0x4000_0004,
