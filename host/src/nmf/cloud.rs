@@ -14,8 +14,8 @@ use crate::{Error, Result};
 const MAX_POINTS: usize = 40_000;
 /// A pixel is lit if its sum is this many times the noise of its sum.
 const LIT: f64 = 5.0;
-/// A pixel is impaired if missing values raise the variance of a coordinate by this factor.
-const IMPAIRED: f32 = 1.2;
+/// A pixel is impaired if missing values raise the variance of its coordinates by this factor.
+const IMPAIRED: f32 = 1.1;
 
 /// Pixels scaled to unit sum, in random order.
 #[derive(Clone)]

@@ -69,8 +69,8 @@ impl Projector {
         Projection { coordinates, residual: (square - dot(&coordinates, &coordinates)).max(0.0), missing, inflation }
     }
 
-    /// Replaces missing values by their expectation, given the others. Gives their number, and the
-    /// largest variance that is left in a coordinate.
+    /// Replaces missing values by their expectation, given the others. Gives their number, and a
+    /// bound on the variance that is left in any direction.
     #[inline(never)]
     fn complete(&self, row: &mut [f32]) -> (usize, f32) {
         let gaps: Vec<usize> = (0..row.len()).filter(|&channel| !row[channel].is_finite()).collect();
@@ -87,7 +87,7 @@ impl Projector {
         let seen = self.vectors.chunks_exact(row.len()).map(|vector| f64::from(dot(vector, row)));
         let expected = lost * (&covariance * DVector::from_iterator(self.len(), seen));
         gaps.iter().zip(&expected).for_each(|(&channel, &value)| row[channel] = value as f32);
-        (gaps.len(), covariance.diagonal().max().max(1.0) as f32)
+        (gaps.len(), 1.0 + covariance.diagonal().iter().map(|variance| (variance - 1.0).max(0.0)).sum::<f64>() as f32)
     }
 }
 

@@ -165,16 +165,16 @@ fn first_guess(sample: &Sample, vectors: usize, seed: u64) -> Projector {
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let mut basis =
         DMatrix::from_fn(sample.channels, vectors, |_, k| if k == 0 { 0.0 } else { random.random_range(-1.0..1.0) });
-    let (mut square, mut count) = (0.0, 0.0);
+    let (mut square, mut counts) = (0.0, DVector::<f64>::zeros(sample.channels));
     for row in sample.rows().step_by(sample.len().div_ceil(512)) {
-        for (channel, value) in
-            row.iter().map(|&value| f64::from(value)).enumerate().filter(|(_, value)| value.is_finite())
-        {
-            (basis[channel], square, count) = (basis[channel] + value, square + value * value, count + 1.0);
+        for (channel, &value) in row.iter().enumerate().filter(|(_, value)| value.is_finite()) {
+            counts[channel] += 1.0;
+            basis[channel] += (f64::from(value) - basis[channel]) / counts[channel];
+            square += f64::from(value).powi(2);
         }
     }
     let eigenvalues: Vec<_> = (0..vectors).map(|k| if k == 0 { 1e6 } else { 1.0 }).collect();
-    Projector::new(basis.qr().q(), DVector::repeat(sample.channels, (square / count).sqrt()), &eigenvalues)
+    Projector::new(basis.qr().q(), DVector::repeat(sample.channels, (square / counts.sum()).sqrt()), &eigenvalues)
 }
 
 /// Each channel's noise variance, in the data's units.
