@@ -31,7 +31,6 @@ pub struct Classifier {
     /// The names of the classes.
     pub classes: Vec<String>,
     /// How features become probabilities.
-    #[serde(flatten)]
     pub regression: Regression,
     /// What it reads.
     pub features: Features,

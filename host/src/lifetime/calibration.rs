@@ -17,7 +17,6 @@ use crate::model::{finite, require};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Calibration {
     /// The pulse, the weights and the background.
-    #[serde(flatten)]
     pub setup: Setup,
     /// The samples that were never recorded, which add nothing to the intensity.
     pub dead: Vec<usize>,

@@ -15,7 +15,6 @@ pub const COMPATIBLE: f64 = 4.0;
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Setup {
     /// The exciting light.
-    #[serde(flatten)]
     pub pulse: Pulse,
     /// Each sample's weight in a fit; zero where it takes no part.
     pub weights: Vec<f64>,
@@ -83,13 +82,19 @@ impl<'a> Mixture<'a> {
     /// The fit without more slow light than the decay demands. A window cannot tell a little very
     /// slow light from background, and it would dominate the average lifetime.
     pub fn fit_sparingly(&self, decay: &[f64]) -> Fit {
+        self.fit_below(self.needed_rungs(decay), decay)
+    }
+
+    /// The fewest rungs, from the fastest up, that fit the decay nearly as well as all do.
+    pub fn needed_rungs(&self, decay: &[f64]) -> usize {
         let best = self.fit(decay);
         let rungs: Vec<usize> = (1..=RUNGS).collect();
         let too_few = |&rungs: &usize| self.fit_below(rungs, decay).error > best.error + COMPATIBLE * best.variance;
-        self.fit_below((1 + rungs.partition_point(too_few)).min(RUNGS), decay)
+        (1 + rungs.partition_point(too_few)).min(RUNGS)
     }
 
-    fn fit_below(&self, rungs: usize, decay: &[f64]) -> Fit {
+    /// The best fit with only this many of the fastest rungs.
+    pub fn fit_below(&self, rungs: usize, decay: &[f64]) -> Fit {
         const MAX_CORRELATION: f64 = 0.8;
         let level = self.setup.level(decay);
         let target = DVector::from_column_slice(decay).add_scalar(-level).component_mul(&self.roots);

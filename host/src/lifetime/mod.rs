@@ -167,8 +167,10 @@ impl Totals {
             for (&intensity, &lifetime) in intensities.iter().zip(lifetimes).filter(|(value, _)| value.is_finite()) {
                 *all += f64::from(intensity);
                 if lifetime.is_finite() {
-                    *timed += f64::from(intensity);
-                    *moment += f64::from(intensity) * f64::from(lifetime);
+                    // An offset that was left in can make a lit pixel's sum negative.
+                    let weight = f64::from(intensity.max(f32::MIN_POSITIVE));
+                    *timed += weight;
+                    *moment += weight * f64::from(lifetime);
                 }
             }
         }

@@ -30,7 +30,7 @@ struct Sums {
     /// Of the values in the other decays, and their number in each cell.
     broken: Vec<f32>,
     broken_count: Vec<f32>,
-    /// Each pixel's sum, or zero if that is negative.
+    /// Each pixel's sum; NaN if it has no values.
     brightness: Vec<f32>,
 }
 
@@ -56,7 +56,7 @@ impl Sums {
                     total += value;
                 }
             }
-            brightness.push(f32::max(total, 0.0));
+            brightness.push(if pixel.iter().any(|value| value.is_finite()) { total } else { f32::NAN });
         }
         Self { whole, whole_count, broken, broken_count, brightness }
     }
@@ -76,13 +76,18 @@ pub fn survey(images: &[Pixels], progress: &dyn Progress) -> Result<Vec<Survey>>
     };
     let sums = tiles.par_iter().map_init(Vec::new, sum).collect::<Result<Vec<_>>>()?;
 
+    let means: Vec<_> = (0..bands).map(|band| mean_decay(&sums, band, samples)).collect();
+    // An offset below zero would hide the light.
+    let darkness: f64 = means.iter().map(|mean| samples as f64 * mean.iter().copied().fold(0.0, f64::min)).sum();
+    let light = |brightness: f32| (f64::from(brightness) - darkness).max(0.0);
+
     // Systematic sampling: a pixel is picked wherever the running brightness passes a mark.
-    let total: f64 = sums.iter().flat_map(|sums| &sums.brightness).map(|&value| f64::from(value)).sum();
+    let total: f64 = sums.iter().flat_map(|sums| &sums.brightness).map(|&value| light(value)).sum();
     let spacing = total / EXAMPLES.min(EXAMPLE_VALUES.div_ceil(channels.cells())) as f64;
     let (mut examples, mut running) = (Vec::new(), spacing / 2.0);
     for ((image, tile), sums) in tiles.iter().zip(&sums) {
         for (pixel, &brightness) in tile.clone().zip(&sums.brightness) {
-            running += f64::from(brightness);
+            running += light(brightness);
             if running > spacing {
                 running %= spacing;
                 let mut decays = Vec::new();
@@ -92,12 +97,11 @@ pub fn survey(images: &[Pixels], progress: &dyn Progress) -> Result<Vec<Survey>>
         }
     }
 
-    let band = |band: usize| {
-        let mean = mean_decay(&sums, band, samples);
+    let band = |(band, mean): (usize, Vec<f64>)| {
         let examples = examples.iter().filter_map(|pixel| filled(&pixel[band * samples..][..samples], &mean)).collect();
         Survey { mean, examples }
     };
-    Ok((0..bands).map(band).collect())
+    Ok(means.into_iter().enumerate().map(band).collect())
 }
 
 /// Decays with gaps count only where nearly all have some: the gaps of saturation would bend the mean.

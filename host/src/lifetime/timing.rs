@@ -85,7 +85,14 @@ pub fn best_period(setup: &Setup, decay: &[f64], recorded: usize) -> Option<usiz
 }
 
 /// Whether the decay lies on a constant level.
+///
+/// Very slow light could stand in for one, above all if it wraps around. So both fits get only a
+/// little more of it than the one with a level needs.
 pub fn has_background(setup: &Setup, decay: &[f64]) -> bool {
-    let [with, without] = [true, false].map(|present| fit_with(setup, decay, |setup| setup.background = present));
+    const SPARE_RUNGS: usize = 2;
+    let [with, without] = [true, false].map(|background| Setup { background, ..setup.clone() });
+    let [with, without] = [&with, &without].map(Mixture::new);
+    let rungs = with.needed_rungs(decay) + SPARE_RUNGS;
+    let [with, without] = [with, without].map(|mixture| mixture.fit_below(rungs, decay));
     without.error > with.error + SIGNIFICANT * with.variance
 }

@@ -50,7 +50,10 @@ impl Model {
     pub fn from_json(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let damaged = |error| Error::input(format!("the model is damaged or is no model.json: {error}"));
-        let header: Header = serde_json::from_str(text).map_err(damaged)?;
+        // A dependency turns on serde_json's `arbitrary_precision`, under which untagged enums read
+        // their numbers from a `Value` but not from text.
+        let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        let header = Header::deserialize(&document).map_err(damaged)?;
         if header.format != FORMAT {
             return Err(Error::input("this is no fluomix model; give the model.json from an output folder"));
         }
@@ -60,7 +63,7 @@ impl Model {
                 header.version
             )));
         }
-        let model: Self = serde_json::from_str(text).map_err(damaged)?;
+        let model = Self::deserialize(&document).map_err(damaged)?;
         model.validate()?;
         Ok(model)
     }

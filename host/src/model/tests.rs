@@ -54,13 +54,13 @@ fn sizes_that_disagree_are_refused_on_loading() {
         (SIGNATURES, "/channels/modes/0/len".to_owned(), json!(u64::MAX)),
         (SIGNATURES, "/channels/modes/0/kind".to_owned(), json!("x")),
         (SIGNATURES, "/noise".to_owned(), json!([1.0])),
-        (SIGNATURES, "/classifier/scale/0".to_owned(), json!(0.0)),
-        (SIGNATURES, "/classifier/coefficients/1".to_owned(), json!([1.0])),
+        (SIGNATURES, "/classifier/regression/scale/0".to_owned(), json!(0.0)),
+        (SIGNATURES, "/classifier/regression/coefficients/1".to_owned(), json!([1.0])),
         (STANDARD, "/classifier/features/standard/bands".to_owned(), json!([])),
-        (STANDARD, format!("{band}/weights"), json!([1.0])),
+        (STANDARD, format!("{band}/setup/weights"), json!([1.0])),
         (STANDARD, format!("{band}/dead"), json!([8])),
-        (STANDARD, format!("{band}/period"), json!(0)),
-        (STANDARD, format!("{band}/delay"), json!(-1e15)),
+        (STANDARD, format!("{band}/setup/pulse/period"), json!(0)),
+        (STANDARD, format!("{band}/setup/pulse/delay"), json!(-1e15)),
         (STANDARD, format!("{band}/order"), json!(1000)),
     ] {
         let message = refusal(text, &pointer, value);
