@@ -12,7 +12,7 @@ use crate::backend::{self, Backend, Choice, Cpu, Rule};
 use crate::model::Model;
 use crate::nncp::{self, Fit, Solver, Survey};
 use crate::pixels::Pixels;
-use crate::progress::{Progress, Silent};
+use crate::progress::Progress;
 use crate::rank::Rank;
 use crate::simulate::{self, Kind};
 use crate::{Error, Result};
@@ -67,25 +67,55 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         let times = format!("GPU {:.2} ms, CPU {:.2} ms", 1e3 * on_gpu, 1e3 * on_cpu);
         show(&format!("Pass bandwidth, {name}"), format!("{speed:.3} GB/s, {share:.1}% of the copy; {times}"))?;
     }
-    show_fallback(&gpu, &device)?;
+    show_fallback(&gpu.name(), &device)?;
     drop(gpu);
 
     for (name, solver) in [("varpro", Solver::Varpro), ("ao-admm", Solver::AoAdmm)] {
         let settings = nncp::Settings { rank: Rank::Fixed(options.rank), solver: Some(solver), ..Default::default() };
-        let (on_cpu, cpu_seconds) = timed(|| job(&pixels, &settings, Choice::Cpu, context))?;
-        let (on_gpu, gpu_seconds) = timed(|| job(&pixels, &settings, Choice::Gpu, context))?;
-        let factors = factor_difference(&on_gpu.0.model, &on_cpu.0.model);
-        let error = (on_gpu.0.relative_error - on_cpu.0.relative_error).abs();
+        let on_cpu = Job::run(&pixels, &settings, Choice::Cpu, context)?;
+        let on_gpu = Job::run(&pixels, &settings, Choice::Gpu, context)?;
+        let factors = factor_difference(&on_gpu.fit.model, &on_cpu.fit.model);
+        let error = (on_gpu.fit.relative_error - on_cpu.fit.relative_error).abs();
         show(
             &format!("Agreement, {name}"),
             format!("factors within {factors:.1e}, relative error within {error:.1e}"),
         )?;
-        let times = [("GPU", gpu_seconds, &on_gpu.0), ("CPU", cpu_seconds, &on_cpu.0)]
-            .map(|(place, seconds, fit)| format!("{place} {seconds:.3} s ({} passes)", fit.full_passes));
-        show(&format!("Whole job, {name}"), times.join(", "))?;
-        show_fallback(&*on_gpu.1, &device)?;
+        show(&format!("Whole job, {name}"), format!("GPU {}, CPU {}", on_gpu.times(), on_cpu.times()))?;
+        show_fallback(&on_gpu.backend, &device)?;
     }
     Ok(())
+}
+
+/// All that `fluomix nncp` computes, from the survey and the upload to the maps, without its files.
+struct Job {
+    fit: Fit,
+    backend: String,
+    seconds: f64,
+    fit_seconds: f64,
+}
+
+impl Job {
+    fn run(pixels: &Pixels, settings: &nncp::Settings, choice: Choice, context: &Context) -> Result<Self> {
+        let (start, progress) = (Instant::now(), &Unseen(context.progress));
+        let survey = Survey::take(pixels, 0, context.seed, progress)?;
+        let backend = backend::open(pixels, choice, settings.workload()?)?;
+        let (fit, fit_seconds) = timed(|| nncp::fit(&pixels.channels, &survey, &*backend, settings, &[], progress))?;
+        backend.invert(&fit.model.signatures(), fit.model.rule(), &mut |_| progress.step(1))?;
+        Ok(Self { fit, backend: backend.name(), seconds: start.elapsed().as_secs_f64(), fit_seconds })
+    }
+
+    fn times(&self) -> String {
+        format!("{:.3} s (fit {:.3} s; passes: {})", self.seconds, self.fit_seconds, self.fit.full_passes)
+    }
+}
+
+/// Lets the user stop the work, but draws no bars among the results.
+struct Unseen<'a>(&'a dyn Progress);
+
+impl Progress for Unseen<'_> {
+    fn cancelled(&self) -> bool {
+        self.0.cancelled()
+    }
 }
 
 /// Compiles every shader that the jobs use, so that their times leave start-up out alike.
@@ -103,21 +133,6 @@ fn pass_seconds(backend: &dyn Backend, signatures: &DMatrix<f64>, rule: Rule, pr
     })
 }
 
-/// All that `fluomix nncp` computes, from the survey and the upload to the maps, without its files.
-fn job(
-    pixels: &Pixels,
-    settings: &nncp::Settings,
-    choice: Choice,
-    context: &Context,
-) -> Result<(Fit, Box<dyn Backend>)> {
-    context.progress.step(1)?;
-    let survey = Survey::take(pixels, 0, context.seed, &Silent)?;
-    let backend = backend::open(pixels, choice, settings.workload()?)?;
-    let fit = nncp::fit(&pixels.channels, &survey, &*backend, settings, &[], &Silent)?;
-    backend.invert(&fit.model.signatures(), fit.model.rule(), &mut |_| Ok(()))?;
-    Ok((fit, backend))
-}
-
 /// The largest difference between the models' factors, each as a share of its factor's peak.
 fn factor_difference(found: &Model, expected: &Model) -> f64 {
     let factors = found.components.iter().zip(&expected.components).flat_map(|(a, b)| a.factors.iter().zip(&b.factors));
@@ -133,8 +148,7 @@ fn factor_difference(found: &Model, expected: &Model) -> f64 {
 }
 
 /// Warns if the figures above are not the shaders' alone.
-fn show_fallback(gpu: &dyn Backend, device: &Device) -> Result<()> {
-    let name = gpu.name();
+fn show_fallback(name: &str, device: &Device) -> Result<()> {
     if name.ends_with(&device.name()) { Ok(()) } else { show("Warning", name) }
 }
 

@@ -17,7 +17,7 @@ pub const TILE: usize = 64;
 const TASK_BYTES: usize = 256 << 10;
 
 /// The types that the shaders widen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
     U8,
     U16,

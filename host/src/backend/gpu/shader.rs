@@ -25,7 +25,7 @@ const WIDEST_SLAB: usize = 16;
 const LOOP_LIMIT: usize = 65_535;
 
 /// What a shader writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
     Sums,
     Maps,
@@ -65,7 +65,8 @@ impl Shader {
 
     /// The tiles that a workgroup takes.
     fn run(&self) -> usize {
-        let iterations_a_tile = 5 * self.slots() + ADMM_ITERATIONS * (MAX_RANK / 2);
+        // Loops over bands and slots, and ADMM with the few sweeps that a simplex takes.
+        let iterations_a_tile = 5 * self.slots() + 6 * ADMM_ITERATIONS;
         (LOOP_LIMIT / iterations_a_tile).clamp(1, LONGEST_RUN)
     }
 

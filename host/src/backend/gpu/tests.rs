@@ -3,7 +3,8 @@
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::packing::TILE;
+use super::packing::{Encoding, TILE};
+use super::shader::Shader;
 use super::*;
 use crate::array::{Array, Axis, AxisKind, Values};
 use crate::pixels::{Scale, Stored};
@@ -125,14 +126,34 @@ fn small_chunks(budget: &mut Budget) {
     budget.buffer_bytes = 64 << 10;
 }
 
+fn assert_rank_agrees(rank: usize, rule: Rule) {
+    let scene = Scene::new(37 + rank, rank, 700);
+    scene.assert_shaders_agree(&scene.gpu(), rule, if rule == Rule::Nnls { 1e-5 } else { 1e-4 });
+}
+
 #[test]
-fn every_rank_agrees_with_the_cpu() {
+fn low_ranks_agree_with_the_cpu_under_every_rule() {
+    (1..=3).for_each(|rank| RULES.into_iter().for_each(|rule| assert_rank_agrees(rank, rule)));
+}
+
+/// Lavapipe compiles high ranks slowly, so these are the ones at which the layout of the sums changes.
+#[test]
+fn high_ranks_agree_with_the_cpu() {
+    for (rank, rule) in [(4, Rule::Admm), (8, Rule::AdmmSumToOne), (12, Rule::Nnls)] {
+        assert_rank_agrees(rank, rule);
+    }
+}
+
+#[test]
+fn the_shaders_of_every_rank_need_no_optional_capability() {
+    use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
     for rank in 1..=12 {
-        let scene = Scene::new(37 + rank, rank, 700);
-        // The rules take turns at high ranks, where shaders are slow to compile.
-        let rules = if rank <= 3 { &RULES[..] } else { &RULES[rank % 3..][..1] };
-        for &rule in rules {
-            scene.assert_shaders_agree(&scene.gpu(), rule, if rule == Rule::Nnls { 1e-5 } else { 1e-4 });
+        for product in [Product::Sums, Product::Maps] {
+            let encoding = [Encoding::U8, Encoding::U16, Encoding::I16, Encoding::F32][rank % 4];
+            let (rule, workgroup_bytes) = (RULES[rank % 3], LEAST_WORKGROUP_BYTES);
+            let shader = Shader { encoding, channels: 20 * rank, rank, rule, product, workgroup_bytes };
+            let module = wgpu::naga::front::wgsl::parse_str(&shader.source()).unwrap();
+            Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
         }
     }
 }
