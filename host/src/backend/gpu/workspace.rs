@@ -12,8 +12,8 @@ use crate::rank::MAX_RANK;
 
 /// The most by which signatures and missing values together may magnify rounding errors.
 const WORST_MAGNIFICATION: f32 = 500.0;
-/// The size of `Mixing` in the shaders: three matrices, the scales, and two limits with padding.
-const MIXING_VALUES: usize = (3 * MAX_RANK + 1) * MAX_RANK + 4;
+/// The size of `Mixing` in the shaders: four matrices, the scales, and two limits with padding.
+const MIXING_VALUES: usize = (4 * MAX_RANK + 1) * MAX_RANK + 4;
 
 /// What the shaders made of a chunk.
 pub struct Report {
@@ -64,7 +64,7 @@ impl Workspace {
         let inverse = mixing.upper_inverse[..rank].iter().flat_map(|row| &row[..rank]);
         let condition = (rank as f32 * inverse.map(|entry| entry * entry).sum::<f32>()).sqrt();
         let limits = [packing.saturation(), WORST_MAGNIFICATION / condition, 0.0, 0.0];
-        let matrices = [mixing.upper, mixing.scaled_gram, mixing.relaxation];
+        let matrices = [mixing.upper, mixing.upper_inverse, mixing.scaled_gram, mixing.relaxation];
         let uniform = [matrices.as_flattened().as_flattened(), &mixing.scale, &limits].concat();
         chunks.device.queue.write_buffer(&self.mixing, 0, bytemuck::cast_slice(&uniform));
 

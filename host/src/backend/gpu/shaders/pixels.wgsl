@@ -11,6 +11,7 @@ alias UniformVector = array<vec4f, MAX_RANK / 4u>;
 // The signatures S, factored as S D = Q U. See `Mixing` in fluomix-core.
 struct Mixing {
     upper: array<UniformVector, MAX_RANK>,
+    upper_inverse: array<UniformVector, MAX_RANK>,
     scaled_gram: array<UniformVector, MAX_RANK>,
     relaxation: array<UniformVector, MAX_RANK>,
     scale: UniformVector,

@@ -34,17 +34,19 @@ fn solve(pixel: u32) -> bool {
             gram[r][q] = mixing.scaled_gram[r][q / 4u][q % 4u];
         }
     }
-    if observed < CHANNELS && !leave_out_missing(pixel) {
-        return false;
-    }
 
-    var unconstrained = projection;
-    for (var back = 0u; back < RANK; back++) {
-        let r = RANK - 1u - back;
-        unconstrained[r] /= upper[r][r];
-        for (var ahead = back + 1u; ahead < RANK; ahead++) {
-            unconstrained[RANK - 1u - ahead] -= upper[RANK - 1u - ahead][r] * unconstrained[r];
+    var unconstrained = Vector();
+    if observed == CHANNELS {
+        // Rounding in this matrix biases every pixel alike, so it has to be the one that the CPU uses.
+        for (var r = 0u; r < RANK; r++) {
+            for (var q = r; q < RANK; q++) {
+                unconstrained[r] += mixing.upper_inverse[r][q / 4u][q % 4u] * projection[q];
+            }
         }
+    } else if leave_out_missing(pixel) {
+        unconstrained = backward(projection);
+    } else {
+        return false;
     }
     // ADMM's matrix holds for complete pixels only. As on the CPU, the rest are solved exactly.
     var settled = ADMM && observed == CHANNELS && admm(unconstrained);
@@ -161,6 +163,19 @@ fn forward(right: Vector) -> Vector {
         for (var q = 0u; q < r; q++) {
             x[r] -= lower[r][q] * x[q];
         }
+    }
+    return x;
+}
+
+// Solves U x = right.
+fn backward(right: Vector) -> Vector {
+    var x = right;
+    for (var back = 0u; back < RANK; back++) {
+        let r = RANK - 1u - back;
+        for (var done = 0u; done < back; done++) {
+            x[r] -= upper[r][RANK - 1u - done] * x[RANK - 1u - done];
+        }
+        x[r] /= upper[r][r];
     }
     return x;
 }
