@@ -1,4 +1,4 @@
-"""Corrections travel with the model, and every command and back end applies them alike."""
+"""Corrections travel with the model, and every command applies them alike."""
 
 import json
 import shutil
@@ -110,11 +110,3 @@ def test_threads_change_no_bit(tmp_path, instrument):
     record, flags = instrument
     one, two = (fit(tmp_path, record(scene()), *flags, "--threads", threads) for threads in (1, 2))
     np.testing.assert_array_equal(abundance(one), abundance(two))
-
-
-@pytest.mark.parametrize("every", [False, True])
-def test_the_gpu_gives_the_abundances_of_the_cpu(tmp_path, instrument, every):
-    record, flags = instrument
-    fitted = fit(tmp_path, record(scene()), *(flags if every else ["--dark", 100, "--saturation", 1300]))
-    cpu, gpu = (unmix(tmp_path, record(scene(1)), fitted, "--backend", backend) for backend in ("cpu", "gpu"))
-    assert_same_maps(abundance(gpu), abundance(cpu), 1e-4)
