@@ -8,6 +8,8 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
+use super::scan::finite_mean;
+
 /// Reads a signal at `position + shift`, for whole positions.
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -49,16 +51,17 @@ impl Kernel {
         clamp(positions.start, self.first, len)..clamp(positions.end - 1, last, len) + 1
     }
 
-    /// Fills `out` with the shifted `signal`, from position `start` on. The signal's end values
-    /// continue beyond it. Next to a missing value the nearest sample stands in, so gaps do not grow.
-    pub fn apply(&self, signal: &[f32], start: isize, out: &mut [f32], padded: &mut Vec<f32>) {
+    /// Fills `out` with the shifted `signal`, from position `start` on. Beyond each end, the signal
+    /// continues as the mean of the `edge` values there. Next to a missing value the nearest sample
+    /// stands in, so gaps do not grow.
+    pub fn apply(&self, signal: &[f32], edge: usize, start: isize, out: &mut [f32], padded: &mut Vec<f32>) {
         let (len, from) = (out.len() + self.weights.len() - 1, start + self.first);
         let before = (-from).clamp(0, len as isize) as usize;
         let inside = &signal[from.clamp(0, signal.len() as isize) as usize..];
         padded.clear();
-        padded.resize(before, signal[0]);
+        padded.resize(before, finite_mean(signal.iter().take(edge).copied()) as f32);
         padded.extend_from_slice(&inside[..inside.len().min(len - before)]);
-        padded.resize(len, signal[signal.len() - 1]);
+        padded.resize(len, finite_mean(signal.iter().rev().take(edge).copied()) as f32);
 
         out.fill(0.0);
         dispatch!(Level::new(), _simd => {

@@ -22,7 +22,7 @@ const STAGE: &str = "Looking for clipped values";
 
 /// Which stored values count as clipped, and so as missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase", expecting = "expected a number, \"auto\" or \"off\"")]
+#[serde(rename_all = "lowercase", try_from = "serde_json::Value")]
 pub enum Saturation {
     /// Integers at the top of their type, of the file's stated range, or of a bit depth at which
     /// they pile up.
@@ -42,8 +42,20 @@ impl FromStr for Saturation {
         match text.to_lowercase().as_str() {
             "auto" => Ok(Self::Auto),
             "off" => Ok(Self::Off),
-            number => number.parse().map(Self::Level).map_err(|_| "expected a number, auto or off"),
+            number => {
+                let level = number.parse().ok().filter(|level: &f64| level.is_finite());
+                level.map(Self::Level).ok_or("expected a number, auto or off")
+            }
         }
+    }
+}
+
+// Untagged variants cannot be read from JSON while a dependency turns on its numbers of arbitrary precision.
+impl TryFrom<serde_json::Value> for Saturation {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        value.as_f64().map_or_else(|| value.as_str().unwrap_or_default().parse(), |level| Ok(Self::Level(level)))
     }
 }
 
@@ -110,23 +122,19 @@ fn highest(raw: &Pixels, progress: &dyn Progress) -> Result<f32> {
             progress,
             |tile, _| with_dtype!(stored.values().dtype(), T => maximum(&stored.values().slice::<T>()[tile], T::MIN).to_f32()),
         )?,
-        None => scan::values(raw, STAGE, progress, |tile| maximum(tile, f32::MIN))?,
+        None => scan::values(
+            raw,
+            STAGE,
+            progress,
+            |tile| dispatch!(Level::new(), _simd => tile.iter().copied().fold(f32::MIN, f32::max)),
+        )?,
     };
     Ok(maximum(&tiles, f32::MIN))
 }
 
 /// The largest of the values and `floor`, NaN aside.
 fn maximum<T: Element>(values: &[T], floor: T) -> T {
-    let larger = |a: T, &b: &T| if b > a { b } else { a };
-    // Separate lanes let the compiler vectorise.
-    let mut lanes = [floor; 32];
-    let (groups, rest) = values.as_chunks::<32>();
-    dispatch!(Level::new(), _simd => for group in groups {
-        for (lane, value) in lanes.iter_mut().zip(group) {
-            *lane = larger(*lane, value);
-        }
-    });
-    lanes.iter().chain(rest).fold(floor, larger)
+    dispatch!(Level::new(), _simd => values.iter().fold(floor, |a, &b| if b > a { b } else { a }))
 }
 
 /// How many of an array's values cannot be used.

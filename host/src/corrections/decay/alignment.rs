@@ -18,6 +18,9 @@ use crate::{Error, Result};
 
 /// Jitter blurs the mean decay. Each round of aligning a sample and averaging it sharpens it.
 const ROUNDS: usize = 4;
+/// The most samples whose mean continues a decay beyond an end. Repeating a single one would repeat
+/// its noise, which then looks like a component.
+const EDGE_SAMPLES: usize = 8;
 
 /// Which decays get a shift of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -111,7 +114,8 @@ fn shift(decay: &[f32], spans: &[Range<usize>], by: f64, out: &mut [f32], padded
     let kernel = Kernel::new(by, LOBES);
     out.copy_from_slice(decay);
     for span in spans {
-        kernel.apply(&decay[span.clone()], 0, &mut out[span.clone()], padded);
+        let edge = (span.len() / 16).clamp(1, EDGE_SAMPLES);
+        kernel.apply(&decay[span.clone()], edge, 0, &mut out[span.clone()], padded);
     }
 }
 

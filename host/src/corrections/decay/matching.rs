@@ -82,7 +82,7 @@ impl Band {
         let shifted = (-REACH * STEPS..=REACH * STEPS).map(|step| {
             let mut shifted = vec![0.0; window.len()];
             let kernel = Kernel::new(-(centre as f64 + step as f64 / STEPS as f64), LOBES);
-            kernel.apply(&reference, window.start as isize, &mut shifted, &mut Vec::new());
+            kernel.apply(&reference, 1, window.start as isize, &mut shifted, &mut Vec::new());
             let basis = basis(&shifted, |_| true);
             (shifted, basis)
         });

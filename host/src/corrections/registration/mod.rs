@@ -125,7 +125,7 @@ impl Registered {
             fill_gaps(&mut blend, &nearest);
             for (line, plane) in blend.chunks_exact(support.len()).zip(out.chunks_exact_mut(pixels.len())) {
                 let values = &mut plane[part.start - pixels.start + xs.start - left..][..xs.len()];
-                across.apply(line, xs.start as isize - support.start as isize, values, &mut padded);
+                across.apply(line, 1, xs.start as isize - support.start as isize, values, &mut padded);
             }
         }
     }

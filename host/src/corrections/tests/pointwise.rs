@@ -52,6 +52,24 @@ fn a_clipping_level_once_seen_holds_for_a_single_value_but_not_for_a_wider_range
 }
 
 #[test]
+fn every_saturation_setting_survives_json_and_reads_from_toml() {
+    let settings = [
+        ("'auto'", Saturation::Auto),
+        ("'off'", Saturation::Off),
+        ("4095", Saturation::Level(4095.0)),
+        ("0.5", Saturation::Level(0.5)),
+    ];
+    for (text, saturation) in settings {
+        let corrections = Corrections { saturation, ..Corrections::default() };
+        assert_eq!(toml::from_str::<Corrections>(&format!("saturation = {text}")).unwrap(), corrections);
+        assert_eq!(
+            serde_json::from_str::<Corrections>(&serde_json::to_string(&corrections).unwrap()).unwrap(),
+            corrections
+        );
+    }
+}
+
+#[test]
 fn dark_flat_and_exposure_follow_their_formula() {
     let axes = [(Y, 4), (X, 5), (Emission, 3)];
     let light = |[y, x, band]: [usize; 3]| (1 + y + 2 * x + 7 * band) as f64;
