@@ -1,0 +1,55 @@
+"""Writes small valid files for the fuzzers to start from: python fuzz/seeds.py CORPUS, with tests/ on the path."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+ENVI = """ENVI
+; a comment
+samples = 4
+lines = 2
+bands = 3
+header offset = 8
+data type = {kind}
+interleave = {interleave}
+byte order = {order}
+data ignore value = 256
+wavelength units = Micrometers
+wavelength = {{0.5,
+ 0.6, 0.7}}
+"""
+TABLES = [
+    "wavelength,GFP,RFP\n500,0.25,1\n510,1,\n",
+    '\ufeffTitle\r\n\r\ntime (ps);"a b"\r\nps;counts\r\n0;1.200\r\n25;0,5\r\n',
+    "# nm a\n520 85%\n510 NA\n500 1e-3\n",
+    "group\t400\nMS\t0.5\n",
+]
+
+
+def main(corpus: Path) -> None:
+    writing = import_module("formats.writing")
+    for target in ("sdt", "ptu", "mat", "envi", "table"):
+        (corpus / target).mkdir(parents=True, exist_ok=True)
+    cube = np.random.default_rng(0).poisson(0.4, (2, 3, 2, 4)).astype(np.uint16)
+
+    writing.write_sdt(corpus / "sdt" / "images", list(cube), modules="AB")
+    writing.write_sdt(corpus / "sdt" / "zipped", [cube], "data_block", revision=15)
+    writing.write_sdt(corpus / "sdt" / "curves", list(cube[0].astype(np.uint32)))
+    for kind in writing.T3_TYPES:
+        writing.write_ptu(corpus / "ptu" / hex(kind), [cube, cube], kind)
+    scanner = {"ImgHdr_BiDirect": True, "ImgHdr_SinCorrection": 80, "ImgHdr_TimePerPixel": 7e-4, "ImgHdr_Frame": None}
+    writing.write_ptu(corpus / "ptu" / "resonant", [cube, cube], **scanner)
+    variables = {"cube": cube, "study": {"inner": {"one": 1.5}, "note": "text"}, "cells": np.array([1, "a"], object)}
+    for packed in (False, True):
+        scipy.io.savemat(corpus / "mat" / f"packed{packed}.mat", variables, do_compression=packed)
+    for kind, interleave, order in [(12, "bsq", 0), (4, "bil", 1), (1, "bip", 0)]:
+        (corpus / "envi" / interleave).write_text(ENVI.format(kind=kind, interleave=interleave, order=order))
+    for index, table in enumerate(TABLES):
+        (corpus / "table" / str(index)).write_bytes(table.encode())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
