@@ -1,0 +1,73 @@
+"""The shaders give what the CPU gives."""
+
+import numpy as np
+import pytest
+from command import run, summary
+from gpu.both import AXES, assert_same_fit, assert_same_inversion, assert_same_map, on_both, simulate
+
+SOLVERS = pytest.mark.parametrize("solver", ["varpro", "ao-admm"])
+DECAY_AXES = ["--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25]
+
+
+@SOLVERS
+def test_the_leica_images_give_the_same_fit(data, tmp_path, solver):
+    experiment = data / "leica_3dye_multiexc" / "experiment.toml"
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, "--solver", solver))
+
+
+@SOLVERS
+@pytest.mark.parametrize(
+    ("kind", "arguments", "axes"),
+    [
+        ("retina", ["--rank", 3, "--size", 150, 200], AXES),
+        ("gaussians", ["--size", 100, 120], AXES),
+        ("artery", [], DECAY_AXES),
+    ],
+)
+def test_the_phantoms_give_the_same_fit(phantom, tmp_path, solver, kind, arguments, axes):
+    file = phantom(kind, *arguments) / "data.npy"
+    assert_same_fit(*on_both(tmp_path, "nncp", file, *axes, "--rank", 3, "--solver", solver))
+
+
+@SOLVERS
+@pytest.mark.parametrize("size", [(127, 129), (128, 128), (113, 145)], ids=["16383", "16384", "16385"])
+def test_pixel_counts_around_a_tile_edge_give_the_same_fit(tmp_path, solver, size):
+    experiment = simulate(tmp_path, "retina", "--rank", 2, "--size", *size)
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 2, "--solver", solver))
+
+
+@pytest.mark.parametrize("constraint", [["--sum-to-one"], ["--smooth", 0.1]])
+def test_constraints_give_the_same_fit(tmp_path, constraint):
+    experiment = simulate(tmp_path, "artery", "--size", 30, 30)
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, *constraint))
+
+
+@SOLVERS
+def test_data_larger_than_one_binding_give_the_same_fit(tmp_path, solver):
+    experiment = simulate(tmp_path, "retina", "--rank", 2, "--size", 600, 720)
+    assert 79 * 600 * 720 * 4 > 128 * 2**20
+    gpu, cpu = on_both(tmp_path, "nncp", experiment, "--rank", 2, "--solver", solver)
+    experiment.with_name("data.npy").unlink()
+    assert_same_fit(gpu, cpu)
+    assert_same_map(gpu, cpu, "abundance")
+
+
+@SOLVERS
+def test_the_same_run_gives_the_same_bits_on_any_number_of_threads(tmp_path, solver):
+    experiment = simulate(tmp_path, "cells", "--size", 90, 110)
+    for threads in (1, 2):
+        options = ["--rank", 3, "--solver", solver, "--backend", "gpu", "--threads", threads]
+        run("nncp", experiment, *options, "--out", tmp_path / str(threads))
+    for name in ("model.json", "abundance.ome.tif", "residual.ome.tif"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes()
+
+
+def test_nmf_maps_its_signatures_on_the_gpu(tmp_path):
+    assert_same_inversion(*on_both(tmp_path, "nmf", simulate(tmp_path, "artery", "--size", 30, 30), "--rank", 3))
+
+
+def test_compare_finds_the_same_differences(tmp_path):
+    samples = simulate(tmp_path, "donors", "--size", 24, 32).with_name("samples.csv")
+    gpu, cpu = (summary(out)["components"] for out in on_both(tmp_path, "compare", samples, *AXES, "--rank", 2))
+    for key in ("peak_nm", "p_value"):
+        np.testing.assert_allclose([entry[key] for entry in gpu], [entry[key] for entry in cpu], rtol=1e-3)
