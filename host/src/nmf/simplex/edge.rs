@@ -23,6 +23,10 @@ const PRIOR_SHIFT: f64 = 2.0;
 const PRIOR_TILT: f64 = 0.3;
 /// The hinge is the more precise of the two, so it stands unless the edge is this far from it.
 const LEAST_MOVE: f64 = 1.25;
+/// The same for an edge that is measured well: by this many points, in a cloud this many deviations wide.
+const LEAST_MOVE_IF_SHARP: f64 = 0.5;
+const SHARP_POINTS: f64 = 600.0;
+const SHARP_SPREAD: f64 = 8.0;
 const ROUNDS: usize = 12;
 
 /// The simplex with each face at the edge of the points, where they show one elsewhere.
@@ -48,7 +52,8 @@ fn fit_face(points: &Points, faces: &DMatrix<f64>, face: usize, held: usize) -> 
     let depths = (&points.coordinates * &normal).component_mul(&sharpness);
     // A cloud hardly wider than its noise is all edge.
     let others: Vec<usize> = (held..faces.nrows()).filter(|&other| other != face).collect();
-    if depths.variance() < 2.5 * 2.5 || others.is_empty() {
+    let spread = depths.variance().sqrt();
+    if spread < 2.5 || others.is_empty() {
         return None;
     }
     // Tilting along directions across the normal leaves each point's noise independent of its lever.
@@ -76,7 +81,8 @@ fn fit_face(points: &Points, faces: &DMatrix<f64>, face: usize, held: usize) -> 
             (&moments * (information * count) + &prior).cholesky()?.solve(&(levers.tr_mul(&scores) - prior * &amounts));
         let length = |change: &DVector<f64>| change.dot(&(&moments * change)).sqrt();
         amounts += &step / length(&step).max(1.0);
-        worthwhile = profile.pile > 0.5 || length(&amounts) > LEAST_MOVE;
+        let sharp = count >= SHARP_POINTS && spread >= SHARP_SPREAD;
+        worthwhile = profile.pile > 0.5 || length(&amounts) > if sharp { LEAST_MOVE_IF_SHARP } else { LEAST_MOVE };
     }
     worthwhile.then(|| normal + tilts * amounts)
 }
