@@ -10,7 +10,7 @@ from command import curves, refusal, run, summary
 from scipy.optimize import linear_sum_assignment, nnls
 
 CUBE = ("--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25)
-SIDE = 70
+SIDE = 100
 
 
 def unmixed(folder, cube, *arguments):
@@ -146,8 +146,8 @@ def with_gaps(rng, cube):
     return np.where(rng.random(cube.shape) < 0.1, np.nan, cube)
 
 
-def with_clipped_peaks(rng, cube):
-    return np.where(cube > np.quantile(cube.max(2), 0.4), np.inf, cube)
+def with_clipped_peaks(rng, cube, share=0.2):
+    return np.where(cube > np.quantile(cube.max(2), 1 - share), np.inf, cube)
 
 
 def with_spikes(rng, cube):
@@ -165,6 +165,11 @@ def test_spoiled_data_give_the_clean_signatures(tmp_path, rng, signatures, spoil
     assert (np.array(spoiled) < 1.25 * np.array(clean)).all()
 
 
+def test_saturation_in_most_pixels_is_reported(tmp_path, rng, signatures):
+    unmixed(tmp_path, with_clipped_peaks(rng, recorded(rng, signatures, uniform(rng)), 0.9))
+    assert any("saturated or missing" in warning for warning in summary(tmp_path)["warnings"])
+
+
 def test_scale_and_threads_do_not_change_the_result(tmp_path, rng, signatures):
     cube = recorded(rng, signatures, uniform(rng))
     one, two = (unmixed(tmp_path / str(threads), cube, "--threads", threads) for threads in (1, 2))
@@ -178,12 +183,14 @@ def test_scale_and_threads_do_not_change_the_result(tmp_path, rng, signatures):
 def test_pooled_inputs_fix_a_simplex_that_none_fills_alone(tmp_path, rng, signatures):
     draws = rng.dirichlet([1, 1, 1], 4 * SIDE**2)
     parts = [draws[draws.argmax(1) == k][: SIDE**2] for k in range(3)]
-    for k, fractions in enumerate(parts):
-        np.save(tmp_path / f"part{k}.npy", recorded(rng, signatures, fractions))
+    cubes = [recorded(rng, signatures, fractions) for fractions in parts]
+    for k, cube in enumerate(cubes):
+        np.save(tmp_path / f"part{k}.npy", cube)
     run("nmf", *sorted(tmp_path.glob("*.npy")), *CUBE, "--out", tmp_path)
-    for k, fractions in enumerate(parts):
+    for k, (cube, fractions) in enumerate(zip(cubes, parts, strict=True)):
         (tmp_path / f"part{k}" / "signatures.csv").write_bytes((tmp_path / "signatures.csv").read_bytes())
-        assert (np.array(errors(tmp_path / f"part{k}", signatures, fractions)) < [5.5, 3]).all()
+        on_fractions, on_signatures = errors(tmp_path / f"part{k}", signatures, fractions)
+        assert on_fractions < 1.25 * floor(cube, signatures, fractions) and on_signatures < 3
 
 
 def test_a_cloud_that_reaches_no_face_is_reported(tmp_path, rng, signatures):
@@ -202,14 +209,13 @@ def test_an_instrument_response_identifies_the_signatures(tmp_path):
     run("nmf", tmp_path / "experiment.toml", "--irf", tmp_path / "irf.csv", "--out", tmp_path / "fit")
     bands = sorted((one["bands"] for one in summary(tmp_path / "fit")["components"]), key=lambda b: b[0]["lifetime_ns"])
     truth = np.load(tmp_path / "truth.npz")
-    times = np.arange(170) * 0.25
-    pulse = curves(tmp_path / "irf.csv")[1][:, 0]
-    lifetimes = times @ truth["time"] - times @ pulse / pulse.sum()
+    # The intensity-weighted mean of the phantom's two exponentials.
+    lifetimes = np.array([7.1, 10.8, 2.6]) * (1.25**2 + 0.6 * 0.35**2) / (1.25 + 0.6 * 0.35)
     order = lifetimes.argsort()
     np.testing.assert_allclose(
         [[band["share"] for band in one] for one in bands], truth["emission"].T[order], atol=0.01
     )
-    np.testing.assert_allclose([one[0]["lifetime_ns"] for one in bands], lifetimes[order], rtol=0.1)
+    np.testing.assert_allclose([one[0]["lifetime_ns"] for one in bands], lifetimes[order], rtol=0.03)
     assert len((tmp_path / "fit" / "lifetimes.csv").read_text().splitlines()) == 1 + 3 * 3
 
 
