@@ -34,7 +34,7 @@ pub struct MapBlock<'a> {
 pub type MapSink<'a> = dyn FnMut(MapBlock) -> Result<()> + 'a;
 
 /// One data set, in a place where passes can run over it.
-pub trait Backend: Sync {
+pub trait Backend: Send + Sync {
     /// What the summary calls it.
     fn name(&self) -> String;
 

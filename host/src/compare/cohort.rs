@@ -7,6 +7,7 @@ use super::matching::{Spectra, align, unit_columns};
 use super::{Curves, Match};
 use crate::array::{Axis, AxisKind};
 use crate::model::{Component, Model};
+use crate::nncp::Evidence;
 use crate::pixels::Channels;
 use crate::{Error, Result};
 
@@ -24,6 +25,13 @@ pub struct RankTrial {
     pub corcondia: f64,
     /// Whether this donor alone would be given this rank.
     pub chosen: bool,
+}
+
+impl From<&Evidence> for RankTrial {
+    fn from(tried: &Evidence) -> Self {
+        let Evidence { rank, relative_error, chosen, .. } = *tried;
+        Self { rank, relative_error, corcondia: tried.core.corcondia, chosen }
+    }
 }
 
 /// One donor's decomposition.

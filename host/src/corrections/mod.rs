@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use binning::Squares;
 pub use chain::{Corrected, Findings, Image, correct};
-pub use decay::{Align, Baseline, Jitter};
+pub use decay::{Align, Baseline, Jitter, decay_sample};
 pub use frame::Frame;
 pub use memory::MemoryLimit;
 pub use registration::StackShift;

@@ -65,8 +65,9 @@ pub struct Decomposition {
     pub matches: Vec<Match>,
     /// Where the pixels are.
     pub backend: Box<dyn Backend>,
+    /// The values that are missing in observed channels.
+    pub missing_values: u64,
     input: Input,
-    missing_values: u64,
 }
 
 impl Decomposition {

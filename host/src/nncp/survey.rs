@@ -46,11 +46,21 @@ pub struct Survey {
 impl Survey {
     /// Surveys `pixels`, the first of which has the number `first_pixel` in the whole data set.
     pub fn take(pixels: &Pixels, first_pixel: usize, seed: u64, progress: &dyn Progress) -> Result<Self> {
+        Self::take_part(pixels, &|pixel| first_pixel + pixel, seed, progress)
+    }
+
+    /// Surveys any part of a data set, such as a tile. `number` rises, and gives each pixel's in the whole.
+    pub fn take_part(
+        pixels: &Pixels,
+        number: &(impl Fn(usize) -> usize + Sync),
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         progress.stage("Reading", Some(pixels.count() as u64));
         let (tiles, channels) = (Tiles::new(pixels), pixels.channels.count());
         let survey_task = |task: Range<usize>| {
             let mut survey = Self::empty(channels, seed);
-            tiles.for_each(task.clone(), &mut Vec::new(), |tile, pixels| survey.add(tile, first_pixel + pixels.start));
+            tiles.for_each(task.clone(), &mut Vec::new(), |tile, pixels| survey.add(tile, pixels.start, number));
             (survey, task.len())
         };
         let mut survey = Self::empty(channels, seed);
@@ -60,8 +70,8 @@ impl Survey {
         })?;
         survey.thin();
         survey.draws.par_iter_mut().for_each(|draw| {
-            let pixel = draw.pixel - first_pixel;
-            pixels.read_rows(pixel..pixel + 1, &mut draw.values);
+            pixels.read_rows(draw.pixel..draw.pixel + 1, &mut draw.values);
+            draw.pixel = number(draw.pixel);
         });
         Ok(survey)
     }
@@ -113,7 +123,7 @@ impl Survey {
         }
     }
 
-    fn add(&mut self, tile: &Tile, first_pixel: usize) {
+    fn add(&mut self, tile: &Tile, first_pixel: usize, number: &impl Fn(usize) -> usize) {
         let mut energies = vec![0.0; tile.pixels.len()];
         dispatch!(Level::new(), _simd => add_squares(tile, &mut energies, |value| value));
         self.included_pixels += energies.len();
@@ -124,7 +134,7 @@ impl Survey {
         }
         self.energy += energies.iter().map(|&energy| f64::from(energy)).sum::<f64>();
         self.draws.extend((first_pixel..).zip(energies).filter(|&(_, energy)| energy > 0.0).map(|(pixel, energy)| {
-            Draw { pixel, energy, priority: energy / uniform(self.seed, pixel), values: Vec::new() }
+            Draw { pixel, energy, priority: energy / uniform(self.seed, number(pixel)), values: Vec::new() }
         }));
     }
 

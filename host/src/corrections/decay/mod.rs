@@ -50,13 +50,10 @@ impl<'a> Runs<'a> {
     /// Runs from all over the image that are not excluded, one after another.
     fn sample(&self) -> Vec<f32> {
         let (count, cells) = (self.count(), self.cells.len());
-        let wanted = (SAMPLE_VALUES / cells).clamp(16, SAMPLE_DECAYS);
-        // Steps of the golden section spread evenly however soon they stop, and visit no run twice.
-        let coprime = |&step: &usize| greatest_common_divisor(step, count) == 1;
-        let step = ((count as f64 * 0.618) as usize..count).find(coprime).unwrap_or(1);
+        let (wanted, runs) = decay_sample(count, cells);
         let (mut sample, mut decay) = (Vec::with_capacity(wanted.min(count) * cells), Vec::new());
-        for index in 0..count.min(wanted * TRIES) {
-            self.read(index * step % count, &mut decay);
+        for run in runs {
+            self.read(run, &mut decay);
             if decay.iter().any(|value| value.is_finite()) {
                 sample.extend_from_slice(&decay);
             }
@@ -66,6 +63,15 @@ impl<'a> Runs<'a> {
         }
         sample
     }
+}
+
+/// How many decays of `cells` values stand for `count` of them, and which to try until so many are found.
+pub fn decay_sample(count: usize, cells: usize) -> (usize, impl Iterator<Item = usize>) {
+    let wanted = (SAMPLE_VALUES / cells).clamp(16, SAMPLE_DECAYS);
+    // Steps of the golden section spread evenly however soon they stop, and visit none twice.
+    let coprime = |&step: &usize| greatest_common_divisor(step, count) == 1;
+    let step = ((count as f64 * 0.618) as usize..count).find(coprime).unwrap_or(1);
+    (wanted, (0..count.min(wanted * TRIES)).map(move |index| index * step % count))
 }
 
 fn greatest_common_divisor(a: usize, b: usize) -> usize {

@@ -17,10 +17,13 @@ const MAX_SMALLER_SIDE: usize = 2000;
 
 /// What a table of curves holds.
 pub struct CurveTable {
+    /// A curve a row.
     pub curves: Curves,
+    /// Their groups.
     pub labels: Labels,
     /// What to call each curve.
     pub members: Vec<String>,
+    /// What was left out.
     pub warnings: Vec<String>,
 }
 

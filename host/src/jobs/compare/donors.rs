@@ -120,13 +120,8 @@ impl Run<'_> {
         if let Some(trials) = entry.read() {
             return Ok(trials);
         }
-        let trial = |tried: &nncp::Evidence| RankTrial {
-            rank: tried.rank,
-            relative_error: tried.relative_error,
-            corcondia: tried.core.corcondia,
-            chosen: tried.chosen,
-        };
-        let trials = nncp::rank_evidence(channels, &survey, settings, context.progress)?.iter().map(trial).collect();
+        let trials =
+            nncp::rank_evidence(channels, &survey, settings, context.progress)?.iter().map(RankTrial::from).collect();
         entry.write(&trials)?;
         Ok(trials)
     }

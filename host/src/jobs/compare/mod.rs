@@ -1,9 +1,9 @@
 //! `fluomix compare`: test whether spectra differ between groups.
 
 mod cache;
-mod curve_table;
+pub mod curve_table;
 mod donors;
-mod results;
+pub mod results;
 
 use std::path::{Path, PathBuf};
 

@@ -34,7 +34,8 @@ pub fn write_test(study: &Study, directory: &Directory, summary: &mut Summary, p
     Ok(())
 }
 
-fn component(test: &CurveTest, groups: &Groups) -> serde_json::Value {
+/// One test's entry in the summary.
+pub fn component(test: &CurveTest, groups: &Groups) -> serde_json::Value {
     let scores = test.fpca.modes.iter().zip(&test.outcomes).map(|(mode, outcome)| {
         json!({
             "variance_share": mode.share,
