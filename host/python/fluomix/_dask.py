@@ -1,0 +1,222 @@
+"""Jobs on a Dask array. The solver runs here, each pass runs where the chunks lie, and only sums travel."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._axes import CHANNEL_AXES, PIXEL_AXES
+from ._data import Labelled, Labels, is_instance, real_numbers
+from ._options import Keywords, job_keywords
+
+Chunk = NDArray[Any]
+Plan = dict[str, Any]
+
+# The results that one task combines. The tree is fixed, so sums do not depend on which worker finishes first.
+FAN_IN = 8
+
+
+def nncp(data: Labelled, options: Mapping[str, Any], folder: Path) -> tuple["_native.Outcome", dict[str, Any]]:
+    """Decomposes the array. Gives the outcome, and its lazy maps."""
+    original = Chunks(data.named(options.get("axes")))
+    keywords = job_keywords({**options, "axes": None}, folder)
+    plan = original.first_plan(_native.nncp_recipe, keywords)
+    chunks = original.kept()
+    plan = chunks.measured_plan(plan, _native.nncp_recipe, keywords)
+
+    observed = chunks.reduce(partial(_observed, chunks.labels, json.dumps(plan["recipe"])), _union).compute()
+    if not observed:
+        raise ValueError("every value is missing or saturated")
+    plan["recipe"]["channels"]["observed"] = sorted(observed)
+    recipe = json.dumps(plan["recipe"])
+    survey = chunks.survey(recipe, plan["seed"])
+    outcome = _native.fit_chunks(recipe, survey, keywords, partial(chunks.run_pass, recipe))
+
+    summary = json.loads(outcome["summary"])
+    outcome["summary"] = json.dumps(summary | {"inputs": [original.describe(plan)]})
+    # Built on the original, the maps outlive the cluster and do not hold its memory.
+    return outcome, original.maps(
+        partial(_invert, original.labels, recipe, str(outcome["model"]), False), summary["rank"]
+    )
+
+
+def unmix(data: Labelled, options: Mapping[str, Any], folder: Path) -> tuple["_native.Outcome", dict[str, Any], Any]:
+    """Plans an inversion. Gives the outcome, its lazy maps, and the lazy squares of the residual and the data."""
+    chunks = Chunks(data.named(options.get("axes")))
+    keywords = job_keywords({**options, "axes": None}, folder)
+    plan = chunks.measured_plan(chunks.first_plan(_native.unmix_recipe, keywords), _native.unmix_recipe, keywords)
+    invert = partial(_invert, chunks.labels, json.dumps(plan["recipe"]), plan["applied"], plan["poisson"])
+    rank = len(json.loads(plan["model"])["components"])
+    summary = {"rank": rank, "relative_error": None, "backend": "dask", "warnings": plan["warnings"]}
+    summary["inputs"] = [chunks.describe(plan)]
+    outcome: _native.Outcome = {"summary": json.dumps(summary), "model": plan["model"], "maps": [], "saver": None}
+    return outcome, chunks.maps(invert, rank, plan["has_errors"]), chunks.reduce(partial(_squares, invert), _sum)
+
+
+class Chunks:
+    """A Dask array whose chunks each hold whole pixels."""
+
+    def __init__(self, data: Labelled) -> None:
+        kinds, shape = [axis.kind for axis in data.labels.axes], data.values.shape
+        # Where the pixel and channel axes lie, in the engine's order.
+        self.places = [kinds.index(kind) for kind in PIXEL_AXES if kind in kinds]
+        self.modes = [kinds.index(kind) for kind in CHANNEL_AXES if kind in kinds]
+        if len(self.places + self.modes) != len(kinds) or not self.places or not self.modes:
+            raise ValueError(
+                f"the array has shape {shape} and axes {','.join(kind or '?' for kind in kinds)}; name each "
+                f"once with axes=, some from {' '.join(PIXEL_AXES)} and some from {' '.join(CHANNEL_AXES)}"
+            )
+        if not math.prod(shape) > 0:
+            raise ValueError(f"the array has shape {shape}; it needs values, and chunk sizes that are known")
+        # Merging channels makes chunks larger, so Dask cuts the pixel axes anew.
+        array = data.values
+        if any(array.numblocks[at] > 1 for at in self.modes):
+            array = array.rechunk(dict.fromkeys(self.modes, -1) | dict.fromkeys(self.places, "auto"))
+        self.array = array.rechunk(tuple(tuple(size for size in sizes if size) for sizes in array.chunks))
+        self.labels = data.labels
+        self.lengths = [shape[at] for at in self.places]
+
+    def kept(self) -> "Chunks":
+        """On a cluster, the chunks in the workers' memory. Otherwise each pass computes them again."""
+        scheduler = getattr(dask.base.get_scheduler(collections=[self.array]), "__self__", None)
+        if not is_instance(scheduler, "distributed", "Client"):
+            return self
+        return Chunks(Labelled(self.array.persist(), self.labels))
+
+    def reduce(self, work: Callable[[Chunk], Any], combine: Callable[..., Any]) -> Any:
+        """The lazy combination of `work` on every chunk."""
+        task = dask.delayed(work)
+        return _tree([task(chunk) for chunk in self.array.to_delayed().flat], combine)
+
+    def run_pass(self, recipe: str, request: bytes) -> NDArray[np.float64]:
+        return np.ascontiguousarray(self.reduce(partial(_pass, self.labels, recipe, request), _sum).compute())
+
+    def survey(self, recipe: str, seed: int) -> bytes:
+        starts = [np.cumsum((0, *sizes)).tolist() for sizes in self.array.chunks]
+        task = dask.delayed(partial(_survey, self.labels, recipe, self.lengths, seed))
+        chunks = np.ndenumerate(self.array.to_delayed())
+        surveys = [task(chunk, [starts[at][index[at]] for at in self.places]) for index, chunk in chunks]
+        return bytes(_tree(surveys, _merge).compute())
+
+    def first_plan(self, plan: Callable[..., str], keywords: Keywords) -> Plan:
+        """Checks the options, and plans the corrections that need no look at the values."""
+        return dict(json.loads(plan(self._stand_in(self._dark_pixel()), keywords, None)))
+
+    def measured_plan(self, first: Plan, plan: Callable[..., str], keywords: Keywords) -> Plan:
+        """The plan with the clipping level and the baseline, which are measured once for all chunks."""
+        corrections, level, pixels = first["recipe"]["corrections"], None, self._dark_pixel()
+        if corrections["saturation"] == "auto" and self.array.dtype.kind in "iu":
+            labels = replace(self.labels, full_scale=first["known_level"])
+            level = self.reduce(partial(_highest, labels), _brightest).compute()[-1]
+        if corrections["baseline"] == "auto" and any(axis.kind == "time" for axis in self.labels.axes):
+            pixels = self._decays()
+        return dict(json.loads(plan(self._stand_in(pixels), keywords, level)))
+
+    def _dark_pixel(self) -> Chunk:
+        return np.zeros((1, *(self.array.shape[at] for at in self.modes)), self.array.dtype)
+
+    def _decays(self) -> Chunk:
+        """The pixels that the engine would measure the baseline on, if it had the whole array."""
+        found = self._dark_pixel()[:0].astype(float)
+        wanted, order = _native.decay_sample(math.prod(self.lengths), math.prod(found.shape[1:]))
+        pixels, start = self.array.transpose(self.places + self.modes), 0
+        while len(found) < wanted and start < len(order):
+            batch = order[start : start + (4 * wanted if start else wanted)]
+            decays = real_numbers(pixels.vindex[np.unravel_index(batch, self.lengths)].compute())
+            found = np.concatenate([found, decays[np.isfinite(decays).reshape(len(decays), -1).any(axis=1)]])
+            start += len(batch)
+        return found[:wanted] if len(found) else self._dark_pixel()
+
+    def _stand_in(self, pixels: Chunk) -> tuple[Chunk, str]:
+        """A list of pixels, as an array with all the axes."""
+        labels = Labels([self.labels.axes[at] for at in self.places + self.modes])
+        return labels.given(np.expand_dims(pixels, tuple(range(len(self.places) - 1))))
+
+    def describe(self, plan: Plan) -> dict[str, Any]:
+        """The array's entry in the summary."""
+        map_axes = [axis | {"len": length} for axis, length in zip(plan["map_axes"], self.lengths, strict=True)]
+        axes = [axis.kind for axis in self.labels.axes]
+        return {"shape": self.array.shape, "axes": axes, "dtype": self.array.dtype.name, "map_axes": map_axes}
+
+    def maps(self, invert: Callable[[Chunk], Any], rank: int, has_errors: bool = False) -> dict[str, Any]:
+        """The lazy maps, by name. They are slices of one array, so computing several together solves pixels once."""
+        counts = {"abundance": rank, "residual": 1} | ({"standard_error": rank} if has_errors else {})
+        order = self.places + self.modes
+        chunks = [
+            *(self.array.chunks[at] for at in self.places),
+            (sum(counts.values()),),
+            *[(1,)] * len(self.modes[1:]),
+        ]
+        work = partial(_stacked_maps, invert, list(counts), np.argsort(order).tolist())
+        meta = np.empty((0,) * len(order), np.float32)
+        stacked = self.array.transpose(order).map_blocks(work, chunks=chunks, meta=meta, dtype=meta.dtype)
+        stacked = dask.array.moveaxis(stacked[(..., *[0] * len(self.modes[1:]))], -1, 0)
+        ends = np.cumsum(list(counts.values())).tolist()
+        return {name: stacked[end - count : end] for (name, count), end in zip(counts.items(), ends, strict=True)}
+
+
+def _tree(parts: list[Any], combine: Callable[..., Any]) -> Any:
+    task = dask.delayed(combine)
+    while len(parts) > 1:
+        parts = [task(*parts[start : start + FAN_IN]) for start in range(0, len(parts), FAN_IN)]
+    return parts[0]
+
+
+# What follows runs on the workers.
+
+
+def _highest(labels: Labels, chunk: Chunk) -> tuple[int, bool, float | None]:
+    level = _native.clipping_level(labels.given(chunk))
+    return int(chunk.max()), level is not None, level
+
+
+def _brightest(*parts: tuple[int, bool, float | None]) -> tuple[int, bool, float | None]:
+    return max(parts, key=lambda part: part[:2])
+
+
+def _observed(labels: Labels, recipe: str, chunk: Chunk) -> set[int]:
+    return set(_native.observed_cells(labels.given(chunk), recipe))
+
+
+def _union(*parts: set[int]) -> set[int]:
+    return set().union(*parts)
+
+
+def _survey(labels: Labels, recipe: str, whole: list[int], seed: int, chunk: Chunk, origin: list[int]) -> bytes:
+    return _native.survey_chunk(labels.given(chunk), recipe, origin, whole, seed)
+
+
+def _merge(first: bytes, *others: bytes) -> bytes:
+    return _native.merge_surveys(first, others)
+
+
+def _pass(labels: Labels, recipe: str, request: bytes, chunk: Chunk) -> NDArray[np.float64]:
+    return np.array(_native.pass_chunk(labels.given(chunk), recipe, request))
+
+
+def _sum(*parts: NDArray[np.float64]) -> Any:
+    return np.sum(parts, axis=0)
+
+
+def _invert(labels: Labels, recipe: str, model: str, poisson: bool, chunk: Chunk) -> Any:
+    return _native.invert_chunk(labels.given(chunk), recipe, model, poisson)
+
+
+def _squares(invert: Callable[[Chunk], Any], chunk: Chunk) -> NDArray[np.float64]:
+    return np.array(invert(chunk)[1:])
+
+
+def _stacked_maps(invert: Callable[[Chunk], Any], names: list[str], stored: list[int], chunk: Chunk) -> Chunk:
+    """A chunk's maps along its first channel axis, as `map_blocks` wants as many axes out as in."""
+    maps = invert(chunk.transpose(stored))[0]
+    stacked = np.moveaxis(np.concatenate([np.asarray(maps[name]) for name in names]), 0, -1)
+    return np.expand_dims(stacked, tuple(range(stacked.ndim, chunk.ndim)))

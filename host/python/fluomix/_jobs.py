@@ -1,0 +1,153 @@
+"""The functions on one input, or on a pool of them."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack, overload
+
+import numpy as np
+
+from . import _keywords, _native
+from ._axes import CHANNEL_AXES, Axis
+from ._data import Data, FilePath, Image, Labelled, Labels, is_path
+from ._lifetimes import Lifetimes
+from ._mixtures import Decomposition, Factorisation, Mixture, Unmixing
+from ._options import Keywords, engine_call, job_keywords
+
+
+def read(path: FilePath, **options: Unpack[_keywords.Reading]) -> Image:
+    """Reads any input of the command into a NumPy array that knows its axes. Nothing is corrected.
+
+    The values and their order are those that `fluomix convert` writes: slices that were never recorded are NaN.
+    """
+    with engine_call() as folder:
+        memory, text = _native.read(os.fspath(path), job_keywords(options, folder))
+    meaning, values = json.loads(text), np.asarray(memory)
+    axes = [Axis(**axis) for axis in meaning["axes"]]
+    if meaning["unrecorded"]:
+        values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+        modes = [at for kind in CHANNEL_AXES for at, axis in enumerate(axes) if axis.kind == kind]
+        cells = np.unravel_index(meaning["unrecorded"], [axes[at].len for at in modes])
+        np.moveaxis(values, modes, range(len(modes)))[cells] = np.nan
+    if meaning["has_corrections"]:
+        warnings.warn(f"read() leaves out the corrections of {path}; give the path itself to a job", stacklevel=2)
+    return Labels(axes, meaning["full_scale"], meaning["saturation"]).attached(values)
+
+
+def nncp(data: Data, **options: Unpack[_keywords.Nncp]) -> Decomposition:
+    """Finds spectra and abundances in excitation x emission or band x time data, by non-negative CP.
+
+    Args:
+        data: A NumPy, xarray or Dask array, or the path of any input of the command. NaN is missing.
+        options: The flags of `fluomix nncp`, such as `axes="excitation,emission,y,x"`, `rank=3` or `seed=1`.
+
+    Raises:
+        ValueError: The data or an option is at fault.
+    """
+    with engine_call() as folder:
+        if chunked := as_chunked(data, options):
+            from . import _dask
+
+            outcome, maps = _dask.nncp(chunked, options, folder)
+            result = Decomposition(outcome, [], maps)
+        else:
+            (source,), keywords = prepare([data], options, folder)
+            outcome = _native.nncp(source, keywords, True)
+            result = Decomposition(outcome, [source], outcome["maps"][0])
+    result._warn()
+    return result
+
+
+@overload
+def nmf(data: list[Any], **options: Unpack[_keywords.Nmf]) -> list[Factorisation]: ...
+@overload
+def nmf(data: Data, **options: Unpack[_keywords.Nmf]) -> Factorisation: ...
+def nmf(data: Any, **options: Unpack[_keywords.Nmf]) -> Factorisation | list[Factorisation]:
+    """Finds signatures and abundances from the simplex that the pixels fill.
+
+    Args:
+        data: A NumPy or xarray array, or a path. A list of them is pooled into one model, and gives a result each.
+        options: The flags of `fluomix nmf`.
+    """
+    is_pool = isinstance(data, list)
+    with engine_call() as folder:
+        sources, keywords = prepare(data if is_pool else [data], options, folder)
+        outcome = _native.nmf(sources, keywords)
+    results = [Factorisation(outcome, sources, maps, at) for at, maps in enumerate(outcome["maps"])]
+    results[0]._warn()
+    return results if is_pool else results[0]
+
+
+def unmix(
+    data: Data,
+    model: Mixture | FilePath | None = None,
+    *,
+    spectra: _keywords.Spectra | None = None,
+    **options: Unpack[_keywords.Unmix],
+) -> Unmixing:
+    """Maps the abundances of known signatures.
+
+    Args:
+        data: A NumPy, xarray or Dask array, or a path.
+        model: An earlier result, or the path of its model.json. Its corrections are applied too.
+        spectra: In its place, reference spectra: a table's path, an array with a column a dye, a DataFrame, or each
+            dye's values by its name.
+        options: The other flags of `fluomix unmix`.
+    """
+    if (model is None) == (spectra is None):
+        raise ValueError("give either model= or spectra=")
+    every = {"model": model, "spectra": spectra, **options}
+    with engine_call() as folder:
+        if chunked := as_chunked(data, every):
+            from . import _dask
+
+            outcome, maps, squares = _dask.unmix(chunked, every, folder)
+            result = Unmixing(outcome, [], maps, squares)
+        else:
+            (source,), keywords = prepare([data], every, folder)
+            outcome = _native.unmix(source, keywords)
+            result = Unmixing(outcome, [source], outcome["maps"][0])
+    result._warn()
+    return result
+
+
+def lifetime(data: Data, irf: Data, **options: Unpack[_keywords.Lifetime]) -> Lifetimes:
+    """Maps each band's share of the intensity and its average lifetime, by Laguerre deconvolution.
+
+    Args:
+        data: A NumPy or xarray array of decays, or a path.
+        irf: The instrument response: a path, a curve, or one curve a band. A bare array has the data's time step.
+        options: The other flags of `fluomix lifetime`, such as `bands=3` or `dt_ns=0.25`.
+    """
+    if irf is None:
+        raise ValueError("irf= needs the instrument response, as a path or an array")
+    with engine_call() as folder:
+        (source,), keywords = prepare([data], {"irf": irf, **options}, folder)
+        result = Lifetimes(_native.lifetime(source, keywords), [source])
+    result._warn()
+    return result
+
+
+def as_chunked(data: Any, options: Mapping[str, Any]) -> Labelled | None:
+    """The data, if they are a Dask array."""
+    if hasattr(data, "__dask_graph__") and (labelled := Labelled.of(data, options)).is_chunked:
+        return labelled
+    return None
+
+
+def prepare(inputs: Sequence[Any], options: Mapping[str, Any], folder: Path) -> tuple[list[Any], Keywords]:
+    """Inputs in this process and their options, as the engine takes them."""
+    sources: list[Any] = []
+    for data in inputs:
+        if is_path(data):
+            sources.append(os.fspath(data))
+            continue
+        labelled = Labelled.of(data, options)
+        if labelled.is_chunked:
+            raise TypeError("only nncp, unmix and compare take a Dask array; call its compute() first")
+        if labelled.labels.saturation is not None and options.get("saturation") in (None, "auto"):
+            options = {**options, "saturation": labelled.labels.saturation}
+        sources.append(labelled.labels.given(labelled.values))
+    return sources, job_keywords(options, folder)

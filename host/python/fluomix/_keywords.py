@@ -1,0 +1,90 @@
+"""The keywords of each function, for editors and type checkers. `fluomix COMMAND --help` explains them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+
+from ._data import Data, FilePath
+
+# Tables; or an array with a column a dye, a DataFrame, or each dye's values by its name.
+Spectra: TypeAlias = FilePath | Sequence[FilePath] | ArrayLike | Mapping[str, ArrayLike]
+Rank: TypeAlias = int | Literal["auto"]
+
+
+class General(TypedDict, total=False):
+    seed: int
+    threads: int | None
+    backend: Literal["auto", "cpu", "gpu"]
+
+
+class Reading(TypedDict, total=False):
+    axes: str | Sequence[str] | None
+    var: str | None
+    bands: int | None
+    dt_ns: float | None
+    emission_nm: ArrayLike | None
+    excitation_nm: ArrayLike | None
+    pixel_um: float | None
+    keep_frames: bool
+
+
+class Input(General, Reading, total=False):
+    memory: str | None
+    dark: Data | None
+    flat: Data | None
+    saturation: float | Literal["auto", "off"] | None
+    baseline: Literal["auto", "pixel", "off"] | None
+    mask: Data | None
+    register: bool
+    align: Literal["jitter", "drift", "off"] | None
+    bin: int | None
+    threshold: float | None
+
+
+class References(TypedDict, total=False):
+    known: Spectra | None
+    library: FilePath | None
+
+
+class Solver(TypedDict, total=False):
+    rank: Rank
+    solver: Literal["varpro", "ao-admm"] | None
+    smooth: float
+    sum_to_one: bool
+    restarts: int
+    max_passes: int | None
+
+
+class Test(TypedDict, total=False):
+    shape_only: bool
+    alpha: float
+    variance: float
+    statistic: Literal["midrank", "right"]
+    permutations: int
+    reference: str | None
+
+
+class Nncp(Input, References, Solver, total=False):
+    pass
+
+
+class Nmf(Input, References, total=False):
+    rank: Rank
+    method: Literal["sisal", "vca"]
+    irf: Data | None
+
+
+class Unmix(Input, total=False):
+    poisson: bool
+    noise: float | None
+
+
+class Lifetime(Input, total=False):
+    irf_var: str | None
+    period_ns: float | None
+    order: int | None
+
+
+class Compare(Input, Solver, Test, total=False):
+    pass
