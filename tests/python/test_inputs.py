@@ -33,6 +33,7 @@ def misaligned(values):
         ),
         np.asfortranarray,
         misaligned,
+        lambda values: values.view(values.dtype.newbyteorder("<")),
         np.ndarray.tolist,
         lambda values: values.repeat(2, axis=3)[..., ::2],
         lambda values: values[:, ::-1].copy()[:, ::-1],

@@ -95,6 +95,7 @@ def test_a_pickled_result_keeps_its_maps_and_model(tmp_path):
     result = fluomix.nncp(TRUTH.values, axes=AXES, rank=3)
     copy = pickle.loads(pickle.dumps(result))
     assert_array_equal(copy.abundance, result.abundance)
+    assert copy._repr_html_() == result._repr_html_()
     copy.save(tmp_path / "copy")
     assert (tmp_path / "copy" / "model.json").read_text() == result.to_json()
     result.save(tmp_path / "whole")

@@ -98,7 +98,8 @@ class Chunks:
         return _tree([task(chunk) for chunk in self.array.to_delayed().flat], combine)
 
     def run_pass(self, recipe: str, request: bytes) -> NDArray[np.float64]:
-        return np.ascontiguousarray(self.reduce(partial(_pass, self.labels, recipe, request), _sum).compute())
+        sums = self.reduce(partial(_pass, self.labels, recipe, request), _sum).compute()
+        return np.array(sums.tolist())
 
     def survey(self, recipe: str, seed: int) -> bytes:
         starts = [np.cumsum((0, *sizes)).tolist() for sizes in self.array.chunks]

@@ -59,7 +59,9 @@ def real_numbers(values: ArrayLike) -> NDArray[Any]:
     if array.dtype.kind == "b":
         return array.view(np.uint8)
     size = min(max(array.dtype.itemsize, 4), 8) if array.dtype.kind == "f" else array.dtype.itemsize
-    return array.astype(f"={array.dtype.kind}{size}", copy=False)
+    # The view also drops a stated byte order that is the machine's own, which PyO3 would refuse.
+    native = np.dtype(f"{array.dtype.kind}{size}")
+    return array.astype(native, copy=False).view(native)
 
 
 class Image(np.ndarray[Any, np.dtype[Any]]):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._axes import Axis, to_xarray
-from ._data import Data, FilePath
+from ._data import Data, FilePath, real_numbers
 from ._options import engine_call, in_keywords, keywords
 
 Maps = NDArray[np.float32]
@@ -141,4 +141,4 @@ class Mapped(Result):
         }
         # Showing a result must not compute a Dask array.
         is_drawn = isinstance(maps, np.ndarray) and maps.ndim > 1
-        return _native.page(json.dumps(contents), np.ascontiguousarray(maps, np.float32) if is_drawn else None)
+        return _native.page(json.dumps(contents), np.require(real_numbers(maps), "f4", ["C", "A"]) if is_drawn else None)
