@@ -175,7 +175,9 @@ def on_disk(cube, tmp_path):
 
 def test_on_a_cluster_only_sums_travel(cube, on_disk, client, monkeypatch):
     def bytes_received(_):
-        return sum(client.run(lambda dask_worker: sum(each["total"] for each in dask_worker.transfer_incoming_log)).values())
+        return sum(
+            client.run(lambda dask_worker: sum(each["total"] for each in dask_worker.transfer_incoming_log)).values()
+        )
 
     received = before_each_pass(monkeypatch, bytes_received)
     result = fluomix.nncp(on_disk, axes=AXES, rank=3, solver="ao-admm")

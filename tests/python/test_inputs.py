@@ -72,6 +72,18 @@ def test_xarray_gives_names_and_coordinates():
     assert_allclose(fit(renamed, "x, Emission, y, excitation").coordinates["emission"], nm)
 
 
+def test_a_labelled_mask_may_have_its_dimensions_in_another_order():
+    mask = xarray.DataArray(np.tri(9, dtype=bool), dims=("x", "y"))
+    result = fluomix.nncp(xarray.DataArray(COUNTS[..., :9], dims=AXES), rank=3, mask=mask)
+    assert_array_equal(np.isfinite(result.residual), mask.T)
+
+
+def test_notes_go_to_the_logger(caplog):
+    with caplog.at_level("INFO", "fluomix"):
+        fit(COUNTS, saturation=50)
+    assert f"{(COUNTS >= 50).sum()} saturated values" in caplog.text
+
+
 def test_a_time_coordinate_gives_the_step(artery):
     values, irf = np.load(artery / "data.npy").reshape(40, 45, 3, -1)[:10], artery / "irf.csv"
     expected = fluomix.lifetime(values, irf, axes="y,x,emission,time", dt_ns=0.25).lifetime

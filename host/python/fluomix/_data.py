@@ -120,6 +120,13 @@ class Labelled:
     def is_chunked(self) -> bool:
         return is_instance(self.values, "dask.array", "Array")
 
+    def implied(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The clipping level that `read` saw, unless the options give one or the values have changed since."""
+        level = self.labels.saturation
+        if level is None or options.get("saturation") not in (None, "auto") or np.nanmax(self.values) != level:
+            return {}
+        return {"saturation": level}
+
     def named(self, axes: Any) -> "Labelled":
         """With the names of the `axes` keyword, and without the axes of length 1 that have none."""
         named = self.labels.axes
@@ -133,3 +140,15 @@ class Labelled:
         kept = [axis.kind is not None or axis.len != 1 for axis in named]
         values = self.values[tuple(slice(None) if keep else 0 for keep in kept)]
         return Labelled(values, replace(self.labels, axes=[a for a, keep in zip(named, kept, strict=True) if keep]))
+
+
+def frames_like(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The frames that are DataArrays, with their dimensions in the order of the data's."""
+    if not is_instance(data, "xarray", "DataArray"):
+        return {}
+    frames = {name: options.get(name) for name in ("dark", "flat", "mask")}
+    return {
+        name: frame.transpose(..., *data.dims, missing_dims="ignore")
+        for name, frame in frames.items()
+        if frame is not None and is_instance(frame, "xarray", "DataArray")
+    }

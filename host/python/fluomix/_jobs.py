@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _keywords, _native
 from ._axes import CHANNEL_AXES, Axis
-from ._data import Data, FilePath, Image, Labelled, Labels, is_path
+from ._data import Data, FilePath, Image, Labelled, Labels, frames_like, is_path
 from ._lifetimes import Lifetimes
 from ._mixtures import Decomposition, Factorisation, Mixture, Unmixing
 from ._options import Keywords, engine_call, job_keywords
@@ -71,7 +71,7 @@ def nmf(data: Any, **options: Unpack[_keywords.Nmf]) -> Factorisation | list[Fac
         data: A NumPy or xarray array, or a path. A list of them is pooled into one model, and gives a result each.
         options: The flags of `fluomix nmf`.
     """
-    is_pool = isinstance(data, list)
+    is_pool = isinstance(data, list | tuple)
     with engine_call() as folder:
         sources, keywords = prepare(data if is_pool else [data], options, folder)
         outcome = _native.nmf(sources, keywords)
@@ -147,7 +147,6 @@ def prepare(inputs: Sequence[Any], options: Mapping[str, Any], folder: Path) -> 
         labelled = Labelled.of(data, options)
         if labelled.is_chunked:
             raise TypeError("only nncp, unmix and compare take a Dask array; call its compute() first")
-        if labelled.labels.saturation is not None and options.get("saturation") in (None, "auto"):
-            options = {**options, "saturation": labelled.labels.saturation}
+        options = {**options, **labelled.implied(options)}
         sources.append(labelled.labels.given(labelled.values))
-    return sources, job_keywords(options, folder)
+    return sources, job_keywords({**options, **frames_like(inputs[0] if inputs else None, options)}, folder)

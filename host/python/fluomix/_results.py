@@ -141,4 +141,6 @@ class Mapped(Result):
         }
         # Showing a result must not compute a Dask array.
         is_drawn = isinstance(maps, np.ndarray) and maps.ndim > 1
-        return _native.page(json.dumps(contents), np.require(real_numbers(maps), "f4", ["C", "A"]) if is_drawn else None)
+        return _native.page(
+            json.dumps(contents), np.require(real_numbers(maps), "f4", ["C", "A"]) if is_drawn else None
+        )
