@@ -104,6 +104,7 @@ def test_a_ptu_point_measurement_is_one_decay_whose_counts_do_not_wrap(tmp_path)
         ({"TTResultFormat_TTTRRecType": 0x00010399}, "0x00010399"),
         ({"TTResultFormat_TTTRRecType": 0x00010203}, "T2"),
         ({"MeasDesc_Resolution": None}, "MeasDesc_Resolution"),
+        ({"MeasDesc_Resolution": 1e305}, "MeasDesc_Resolution"),
         ({"events": [(1, 0, 0), (2, None, FRAME_END)]}, "line markers"),
     ],
 )

@@ -51,9 +51,9 @@ impl Tags {
         }
     }
 
-    /// A tag's value, if it is there and above 0.
+    /// A tag's value, if it is there, above 0, and small enough for products of such values to be finite.
     pub fn positive(&self, name: &str) -> Option<f64> {
-        self.numbers.get(name).copied().filter(|&value| value > 0.0 && value.is_finite())
+        self.numbers.get(name).copied().filter(|&value| value > 0.0 && value < 1e100)
     }
 
     /// A tag that must be there and above 0.
