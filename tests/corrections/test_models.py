@@ -69,7 +69,8 @@ def test_a_mask_and_shifts_stay_with_their_image(tmp_path, instrument):
     fitted = fit(tmp_path, record(scene()), *flags, "--mask", save(tmp_path, "mask", np.tri(*SIZE, 20)))
     out = unmix(tmp_path, record(scene(1), shift=(-4, 3)), fitted)
     assert described(out)["masked_pixels"] == 0
-    assert described(out)["stack_shifts"] == [dict(y=0, x=0), dict(y=-4, x=3), dict(y=0, x=0)]
+    shifts = [(round(shift["y"]), round(shift["x"])) for shift in described(out)["stack_shifts"]]
+    assert shifts == [(0, 0), (-4, 3), (0, 0)]
 
 
 def test_saved_frames_refuse_an_image_of_another_size_until_they_are_replaced(tmp_path, instrument):

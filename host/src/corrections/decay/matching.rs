@@ -73,9 +73,10 @@ impl Matcher {
 
 impl Band {
     fn new(reference: &[f32], first_cell: usize, pulse: &Pulse, centre: isize) -> Self {
-        let margin = REACH + 2 * pulse.rise.len() as isize;
+        let rise = pulse.rise.len() as isize;
         let bound = |sample: usize, by: isize| sample.saturating_add_signed(centre + by).min(reference.len());
-        let window = bound(pulse.rise.start, -margin)..bound(pulse.rise.end, margin);
+        // Further into the decay, the running sums no longer absorb the lifetime.
+        let window = bound(pulse.rise.start, -REACH - 2 * rise)..bound(pulse.rise.end, REACH + rise);
         let floor = reference[..pulse.rise.end].iter().copied().fold(f32::MAX, f32::min);
         let unit = |value: &f32| if value.is_finite() { (value - floor) / pulse.height } else { 0.0 };
         let reference: Vec<_> = reference.iter().map(unit).collect();
