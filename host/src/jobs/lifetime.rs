@@ -143,7 +143,8 @@ impl Lifetimes {
         let calibrations = self.deconvolution.bands.iter().map(Option::as_ref);
         let entries = bands.iter().zip(calibrations).map(|(means, band)| BandEntry {
             means,
-            delay_ns: band.map(|band| band.setup.pulse.delay * step_ns),
+            // A sum over samples gives the first of a decay twice its due, and so is half a sample early.
+            delay_ns: band.map(|band| (band.setup.pulse.delay - 0.5) * step_ns),
             period_ns: band.and_then(|band| band.setup.pulse.period).map(|period| period as f64 * step_ns),
             background: band.map(|band| band.setup.background),
             laguerre_order: band.map(|band| band.order),

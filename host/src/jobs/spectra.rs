@@ -19,6 +19,27 @@ pub fn read(path: &Path, axis: &Axis) -> Result<Vec<Known>> {
     columns(path, axis.kind)?.into_iter().map(on_axis).collect::<Result<_>>().map_err(|error| error.in_file(path))
 }
 
+/// A warning for each spectrum whose table ends within the bands while it is still bright.
+pub fn cut_short(path: &Path, axis: &Axis) -> Result<Vec<String>> {
+    /// A share of the spectrum's peak.
+    const BRIGHT: f64 = 0.1;
+    let bands = axis.wavelengths_nm.as_deref().unwrap_or_default();
+    let warning = |curve: Curve| {
+        let (values, last) = (resample(&curve, axis).ok()?, curve.values.len() - 1);
+        let bright = |row: usize| curve.values[row] > BRIGHT * curve.values.iter().copied().fold(0.0, f64::max);
+        let lost =
+            |band: f64| band < curve.coordinates[0] && bright(0) || band > curve.coordinates[last] && bright(last);
+        let (band, _) = bands.iter().zip(values).find(|&(&band, value)| value == 0.0 && lost(band))?;
+        Some(format!("The table ends before {} has faded, and it is taken to be zero at {band:.0} nm.", curve.name))
+    };
+    let with_wavelengths = columns(path, axis.kind)?.into_iter().filter(has_wavelengths);
+    Ok(with_wavelengths.filter_map(warning).collect())
+}
+
+fn has_wavelengths(curve: &Curve) -> bool {
+    curve.has_coordinates && curve.coordinates[0] >= LEAST_WAVELENGTH_NM
+}
+
 /// The table's curves, without a dye's spectrum of the other kind.
 pub fn columns(path: &Path, kind: Option<AxisKind>) -> Result<Vec<Curve>> {
     const EMISSION: &[&str] = &["emission", "em"];
@@ -45,7 +66,7 @@ pub fn columns(path: &Path, kind: Option<AxisKind>) -> Result<Vec<Curve>> {
 }
 
 fn resample(curve: &Curve, axis: &Axis) -> Result<Vec<f64>> {
-    let has_wavelengths = curve.has_coordinates && curve.coordinates[0] >= LEAST_WAVELENGTH_NM;
+    let has_wavelengths = has_wavelengths(curve);
     let Some(bands) = axis.wavelengths_nm.as_ref().filter(|_| has_wavelengths) else {
         let (rows, bands) = (curve.values.len(), axis.len);
         let remedy = match has_wavelengths {

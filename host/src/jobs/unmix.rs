@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::input::{self, Input};
 use super::{Context, nmf, spectra};
-use crate::array::AxisKind;
+use crate::array::{Axis, AxisKind};
 use crate::model::{Component, Method, Model};
 use crate::output::{self, AbundanceWriter, Directory, Folder, MapWriter, Maps, Preview, Summary};
 use crate::pixels::Channels;
 use crate::rank::MAX_RANK;
+use crate::read::curves::Curve;
 use crate::regions::Regions;
 use crate::report::{self, unmix::Findings};
 use crate::unmix::{Inversion, Noise, Totals};
@@ -90,6 +91,11 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         (None, None) => return Err(Error::input("give at least one input")),
     };
     let mut unmixing = Unmixing::new(model);
+    if let Some(axis) = spectral_axis(&unmixing.model.channels) {
+        for table in &options.spectra {
+            unmixing.warnings.extend(spectra::cut_short(table, axis)?);
+        }
+    }
     for (path, directory) in options.files.iter().zip(folder.for_inputs(&options.files)?) {
         let load = || input::load_for_model(path, &unmixing.model, &options.input, context);
         let input = first.take().map_or_else(load, Ok)?;
@@ -125,14 +131,18 @@ pub fn reference_model(tables: &[PathBuf], input: &Input) -> Result<Model> {
     model.validate().map(|()| model)
 }
 
+/// The axis of channels that are a plain spectrum.
+fn spectral_axis(channels: &Channels) -> Option<&Axis> {
+    channels.modes.iter().find(|axis| axis.kind != Some(AxisKind::Time) && axis.len == channels.cells())
+}
+
 /// Each column's name and its value in each channel.
 fn read_signatures(path: &Path, channels: &Channels) -> Result<Vec<(String, Vec<f64>)>> {
     let observed = |cells: Vec<f64>| channels.observed.iter().map(|&cell| cells[cell]).collect();
-    let is_spectral = |kind| matches!(kind, Some(AxisKind::Emission | AxisKind::Excitation));
-    if let Some(axis) = channels.modes.iter().find(|axis| is_spectral(axis.kind) && axis.len == channels.cells()) {
+    if let Some(axis) = spectral_axis(channels) {
         return Ok(spectra::read(path, axis)?.into_iter().map(|dye| (dye.name, observed(dye.emission))).collect());
     }
-    let whole = |curve: crate::read::curves::Curve| match curve.values.len() {
+    let whole = |curve: Curve| match curve.values.len() {
         rows if rows == channels.cells() => Ok((curve.name, observed(curve.values))),
         rows if rows == channels.count() => Ok((curve.name, curve.values)),
         rows => Err(Error::input(format!(
@@ -149,6 +159,7 @@ fn read_signatures(path: &Path, channels: &Channels) -> Result<Vec<(String, Vec<
 pub struct Unmixing {
     model: Model,
     totals: Totals,
+    warnings: Vec<String>,
     files: Vec<PathBuf>,
     inputs: Vec<input::Summary>,
     results: Vec<serde_json::Value>,
@@ -160,8 +171,8 @@ pub struct Unmixing {
 impl Unmixing {
     /// Starts with no input.
     pub fn new(model: Model) -> Self {
-        let totals = Totals::zero(model.rank());
-        Self { model, totals, files: vec![], inputs: vec![], results: vec![], maps: vec![], errors: None }
+        let (totals, warnings) = (Totals::zero(model.rank()), model.ambiguities());
+        Self { model, totals, warnings, files: vec![], inputs: vec![], results: vec![], maps: vec![], errors: None }
     }
 
     /// Inverts an input, and writes its maps.
@@ -208,7 +219,7 @@ impl Unmixing {
         folder.write("model.json", model.to_json())?;
         folder.table("signatures.csv", &nmf::signature_table(model, &model.names()))?;
 
-        let (shares, relative_error, warnings) = (totals.shares(model), totals.relative_error(), model.ambiguities());
+        let (shares, relative_error, warnings) = (totals.shares(model), totals.relative_error(), self.warnings);
         let components = model.components.iter().zip(&shares);
         let components =
             components.map(|(one, share)| json!({ "name": one.name, "weight": one.weight, "share": share }));

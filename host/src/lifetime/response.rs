@@ -98,6 +98,10 @@ fn clean(mut values: Vec<f64>) -> Result<Vec<f64>> {
     let first = values.iter().position(|&value| value != 0.0).ok_or_else(no_pulse)?;
     let live = first..values.iter().rposition(|&value| value != 0.0).map_or(first, |last| last + 1);
     let core = half_maximum(&values);
+    // A level, or a column of times, never falls again.
+    if core.end == values.len() && core.len() > 2 {
+        return Err(no_pulse());
+    }
     let before = first..core.start.saturating_sub(core.len() + 1);
     let foot = values.get(before).filter(|foot| foot.len() >= 3).unwrap_or_default().to_vec();
     if !foot.is_empty() {
@@ -115,7 +119,7 @@ fn clean(mut values: Vec<f64>) -> Result<Vec<f64>> {
     }
     let area: f64 = values.iter().sum();
     let deepest = values.iter().copied().fold(0.0, f64::min);
-    if area <= -deepest || !area.is_finite() || core == (0..values.len()) && core.len() > 2 {
+    if area <= -deepest || !area.is_finite() {
         return Err(no_pulse());
     }
     Ok(values.iter().map(|value| value / area).collect())

@@ -1,0 +1,203 @@
+"""`fluomix lifetime` against decays of known lifetime."""
+
+import numpy as np
+import pytest
+import tifffile
+from command import refusal, run, summary
+from scipy.io import loadmat
+from scipy.special import erfc
+
+LIFETIMES_NS = np.array([1.0, 2.0, 4.0, 7.0, 10.0])
+TIME_NS = np.arange(256) * 0.25
+
+
+def pulse(time, centre=3.0, width=1.0):
+    return np.exp(-0.5 * ((time - centre) / (width / 2.355)) ** 2)
+
+
+def sampled_decays(time, response, lifetimes=LIFETIMES_NS):
+    """Sampled exponentials convolved with a sampled response; unit sums."""
+    decays = np.array([np.convolve(response, np.exp(-time / lifetime))[: len(time)] for lifetime in lifetimes])
+    return decays / decays.sum(1, keepdims=True)
+
+
+def exact_decays(time, centre, width, lifetimes=LIFETIMES_NS):
+    """The closed form for a Gaussian pulse, which shares no convention with the product."""
+    sigma, tau = width / 2.355, np.asarray(lifetimes)[:, None]
+    return (
+        np.exp(sigma**2 / 2 / tau**2 - (time - centre) / tau)
+        * erfc((sigma / tau - (time - centre) / sigma) / 2**0.5)
+        / tau
+    )
+
+
+def at_30_db(decays, columns=120):
+    """An image with a row for each decay."""
+    noise = np.random.default_rng(0).standard_normal((len(decays), columns, decays.shape[1]))
+    return (decays[:, None] + np.sqrt((decays**2).mean() / 1e3) * noise).astype("f4")
+
+
+@pytest.fixture
+def lifetime(tmp_path):
+    """Runs the command on an image and a response, and gives the lifetime map, bands first."""
+
+    def deconvolve(image, response, *options, dt=0.25, out="out"):
+        np.save(tmp_path / "image.npy", image)
+        if isinstance(response, np.ndarray):
+            np.savetxt(tmp_path / "irf.csv", np.c_[np.arange(len(response)) * dt, response], delimiter=",")
+            response = tmp_path / "irf.csv"
+        arguments = ["--irf", response, "--axes", "y,x,time", "--dt-ns", dt, "--out", tmp_path / out, *options]
+        run("lifetime", tmp_path / "image.npy", *arguments)
+        planes = tifffile.imread(tmp_path / out / "lifetime.ome.tif")
+        return planes.reshape(-1, *planes.shape[-2:])
+
+    return deconvolve
+
+
+def assert_rows_within(image, truth, tolerance=0.03):
+    np.testing.assert_allclose(image.mean(1), truth, rtol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("samples", "dt", "centre", "width"),
+    [(256, 0.25, 3, 1), (170, 0.25, 3, 1), (256, 0.039, 1.5, 0.25), (128, 0.2, 1, 0.5)],
+)
+def test_decays_of_1_to_10_ns_at_30_db_are_within_3_percent(lifetime, samples, dt, centre, width):
+    time = np.arange(samples) * dt
+    response = pulse(time, centre, width)
+    (sampled,) = lifetime(at_30_db(sampled_decays(time, response)), response, dt=dt)
+    (delayed,) = lifetime(at_30_db(exact_decays(time, centre + 0.37, width)), response, dt=dt, out="delayed")
+    for image in (sampled, delayed):
+        assert_rows_within(image, LIFETIMES_NS)
+        assert np.abs(image / LIFETIMES_NS[:, None] - 1).mean() < 0.03
+
+
+def test_two_exponentials_give_the_mean_weighted_by_intensity(lifetime):
+    slow, fast = LIFETIMES_NS[1:4] * 1.25, LIFETIMES_NS[1:4] * 0.35
+    decays = 0.8 * exact_decays(TIME_NS, 3, 1, slow) + 0.2 * exact_decays(TIME_NS, 3, 1, fast)
+    assert_rows_within(lifetime(at_30_db(decays), pulse(TIME_NS))[0], 0.8 * slow + 0.2 * fast)
+
+
+def test_a_measured_lopsided_response_works(lifetime, data):
+    response = loadmat(data / "mflim_irf" / "dataexp1.mat")["u"].ravel()
+    image = at_30_db(sampled_decays(TIME_NS[: len(response)], response))
+    assert_rows_within(lifetime(image, data / "mflim_irf" / "dataexp1.mat", "--irf-var", "u")[0], LIFETIMES_NS)
+
+
+def test_photon_counts_with_wrap_around_background_and_dead_bins(lifetime, tmp_path):
+    time, random = np.arange(256) * 0.04, np.random.default_rng(1)
+    decays = sum(exact_decays(time + 12.5 * earlier, 1.8, 0.25, LIFETIMES_NS[:3]) for earlier in range(8))
+    counts = random.poisson(5e4 * decays[:, None] / decays.sum(1)[:, None, None] + 4, (3, 150, 256)).astype("u2")
+    response = random.poisson(2e4 * pulse(time, 1.5, 0.25) + 40).astype(float)
+    for values in (counts, response):
+        values[..., :13] = values[..., 241:] = 0
+    assert_rows_within(lifetime(counts, response, "--baseline", "off", dt=0.04)[0], LIFETIMES_NS[:3])
+    assert summary(tmp_path / "out")["bands"][0]["delay_ns"] == pytest.approx(0.3, abs=0.01)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out" / "brightness.ome.tif").squeeze(), counts.sum(2))
+    assert_rows_within(lifetime(counts, response, "--period-ns", 12.5, dt=0.04, out="given")[0], LIFETIMES_NS[:3], 0.01)
+
+
+@pytest.mark.parametrize("baseline", ["auto", "off"])
+def test_negative_noise_around_a_baseline_biases_no_lifetime(lifetime, baseline):
+    decays = sampled_decays(TIME_NS, pulse(TIME_NS), [2, 5])
+    image = np.round(3000 * decays[:, None] - 20 + np.random.default_rng(2).normal(0, 8, (2, 600, 256))).astype("i2")
+    assert_rows_within(lifetime(image, pulse(TIME_NS), "--baseline", baseline)[0], [2, 5], 0.01)
+
+
+def test_each_band_has_its_own_share_lifetime_and_response(lifetime, tmp_path):
+    responses = [pulse(TIME_NS), pulse(TIME_NS, 5, 2)]
+    bands = [
+        share * sampled_decays(TIME_NS, one, [tau])
+        for share, one, tau in zip([0.7, 0.3], responses, [2, 6], strict=True)
+    ]
+    image = at_30_db(np.hstack(bands))
+    columns = lifetime(image, np.transpose(responses), "--bands", 2)
+    np.testing.assert_allclose(columns.mean((1, 2)), [2, 6], rtol=0.01)
+    np.testing.assert_array_equal(lifetime(image, np.concatenate(responses), "--bands", 2, out="in-turn"), columns)
+    np.testing.assert_allclose(
+        tifffile.imread(tmp_path / "out" / "intensity.ome.tif").reshape(2, -1).mean(1), [0.7, 0.3], atol=0.002
+    )
+    means = [(band["share"], band["lifetime_ns"]) for band in summary(tmp_path / "out")["bands"]]
+    np.testing.assert_allclose(means, [(0.7, 2), (0.3, 6)], rtol=0.01)
+
+
+def test_a_response_may_be_finer_in_picoseconds_numbered_or_an_array(lifetime, tmp_path):
+    image, fine = at_30_db(exact_decays(TIME_NS, 3, 1), 40), np.arange(0, 8, 0.01)
+    np.savetxt(
+        tmp_path / "fine.csv", np.c_[fine * 1000, pulse(fine)], delimiter=",", header="time_ps,counts", comments=""
+    )
+    np.savetxt(tmp_path / "numbered.txt", np.c_[np.arange(256), pulse(TIME_NS)])
+    np.savetxt(tmp_path / "bare.irf", pulse(TIME_NS)[:40])
+    np.save(tmp_path / "bare.npy", pulse(TIME_NS))
+    np.save(tmp_path / "timed.npy", np.c_[fine, pulse(fine)])
+    for name in ["fine.csv", "numbered.txt", "bare.irf", "bare.npy", "timed.npy"]:
+        assert_rows_within(lifetime(image, tmp_path / name, out=name + "-out")[0], LIFETIMES_NS)
+
+
+def test_gaps_cost_only_their_samples_and_empty_pixels_have_no_lifetime(lifetime, tmp_path):
+    image = at_30_db(sampled_decays(TIME_NS, pulse(TIME_NS), [3, 3]), 50)
+    image[0, :10, 13:17], image[0, 10, 100], image[1, 0], image[1, 1] = np.nan, np.inf, np.nan, 0
+    (result,) = lifetime(image, pulse(TIME_NS))
+    assert np.argwhere(np.isnan(result)).tolist() == [[1, 0], [1, 1]]
+    np.testing.assert_allclose(result[0], 3, rtol=0.04)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "out" / "brightness.ome.tif").squeeze()[0], 1, rtol=0.05)
+
+
+def test_binning_gives_a_dim_image_lifetimes(lifetime):
+    time = np.arange(256) * 0.05
+    decay = exact_decays(time, 1.5, 0.3, [2.0])[0]
+    counts = np.random.default_rng(3).poisson(8 * decay / decay.sum(), (64, 64, 256)).astype("u1")
+    counts[0, 0] = np.round(200 * decay / decay.sum())
+    assert np.isnan(lifetime(counts, pulse(time, 1.5, 0.3), dt=0.05)).mean() > 0.99
+    (binned,) = lifetime(counts, pulse(time, 1.5, 0.3), "--bin", 8, dt=0.05, out="binned")
+    assert binned.shape == (8, 8)
+    assert binned.mean() == pytest.approx(2, rel=0.03)
+
+
+def test_threads_change_no_bit_and_scale_no_lifetime(lifetime):
+    image = at_30_db(sampled_decays(TIME_NS, pulse(TIME_NS)), 700)
+    one = lifetime(image, pulse(TIME_NS), "--threads", 1)
+    np.testing.assert_array_equal(lifetime(image, pulse(TIME_NS), "--threads", 2, out="two"), one)
+    for factor in (1e-6, 1e6):
+        np.testing.assert_allclose(
+            lifetime(image * np.float32(factor), pulse(TIME_NS), out=str(factor)), one, rtol=2e-3
+        )
+
+
+def test_the_beads_live_for_2_0_to_2_4_ns(data, tmp_path):
+    folder = data / "sdt_skala"
+    for size in (1, 4):
+        out = tmp_path / str(size)
+        run("lifetime", folder / "bigger_beads_2.1ns.sdt", "--irf", folder / "irf.csv", "--bin", size, "--out", out)
+        assert 2.0 <= summary(out)["bands"][0]["lifetime_ns"] <= 2.4
+        assert 2.0 <= np.nanmedian(tifffile.imread(out / "lifetime.ome.tif")) <= 2.4
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"options": []}, "--dt-ns"),
+        ({"axes": "y,x,emission", "options": []}, "time axis"),
+        ({"response": np.c_[TIME_NS, 0 * TIME_NS]}, "no pulse"),
+        ({"response": TIME_NS}, "no pulse"),
+        ({"response": np.c_[TIME_NS, -pulse(TIME_NS)]}, "no pulse"),
+        ({"response": np.c_[TIME_NS * 1000, pulse(TIME_NS)]}, "time_ps"),
+        ({"response": np.c_[TIME_NS, pulse(TIME_NS), pulse(TIME_NS)]}, "2 curves"),
+        ({"image": np.zeros((4, 4, 256), "f4")}, "no pixel"),
+        ({"image": np.random.default_rng(0).normal(size=(4, 4, 256))}, "no pixel"),
+        ({"options": ["--dt-ns", 0.25, "--period-ns", 0.1]}, "--period-ns"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(tmp_path, change, cause):
+    good = {
+        "image": at_30_db(sampled_decays(TIME_NS, pulse(TIME_NS)), 4),
+        "response": np.c_[TIME_NS, pulse(TIME_NS)],
+        "axes": "y,x,time",
+        "options": ["--dt-ns", 0.25],
+    }
+    case = good | change
+    np.save(tmp_path / "image.npy", case["image"])
+    np.savetxt(tmp_path / "irf.csv", case["response"], delimiter=",")
+    arguments = ["--irf", "irf.csv", "--axes", case["axes"], *case["options"], "--out", "out"]
+    assert cause in refusal("lifetime", "image.npy", *arguments, cwd=tmp_path)
+    assert not (tmp_path / "out").exists()
