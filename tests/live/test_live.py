@@ -27,8 +27,10 @@ def maps(folder, name="abundance"):
     return tifffile.imread(folder / f"{name}.ome.tif")
 
 
-def signatures(path):
+def signatures(path, width):
+    """A model's signatures at unit norm, with each decay added up in bins of `width`."""
     columns = np.array([component["signature"] for component in json.loads(path.read_text())["components"]])
+    columns = np.add.reduceat(columns.reshape(3, 3, 256), np.arange(0, 256, width), axis=2).reshape(3, -1)
     return columns / np.linalg.norm(columns, axis=1, keepdims=True)
 
 
@@ -123,16 +125,15 @@ def test_a_killed_recording_opens_and_is_never_overwritten(live, tmp_path):
 def test_a_recording_of_the_first_release_opens(tmp_path):
     result = live_run(tmp_path, "--replay", FIXTURE)
     assert counts(result) == (2, 96, 0) and not result["recording_cut_off"]
-    totals = np.array([discs(frame, 6, 8) for frame in range(2)])[:, 0]
-    assert np.corrcoef(maps(tmp_path)[:, 0].ravel(), totals.ravel())[0, 1] > 0.999
+    assert np.corrcoef(maps(tmp_path).ravel(), np.ravel([discs(frame, 6, 8) for frame in range(2)]))[0, 1] > 0.999
 
 
-@pytest.mark.parametrize(("learner", "frames", "least_match"), [("device", 80, 0.95), ("host", 100, 0.995)])
-def test_signatures_are_learned_from_the_live_sample(recorded, tmp_path, learner, frames, least_match):
+@pytest.mark.parametrize(("learner", "frames", "width"), [("device", 80, 6), ("host", 100, 1)])
+def test_signatures_are_learned_from_the_live_sample(recorded, tmp_path, learner, frames, width):
     scan = ["--samples", 768, "--bands", 3, "--pre-pulse", 14, "--size", 64, 64, "--frames", frames]
     assert live_run(tmp_path, "--simulate", "--learn", learner, *scan)["lost_pixels"] == 0
-    matches = signatures(recorded / "model.json") @ signatures(tmp_path / "learned-model.json").T
-    assert matches.max(1).min() > least_match and len(set(matches.argmax(1))) == 3
+    matches = signatures(recorded / "model.json", width) @ signatures(tmp_path / "learned-model.json", width).T
+    assert matches.max(1).min() > 0.995 and len(set(matches.argmax(1))) == 3
     if learner == "device":
         before, after = maps(tmp_path / "model-1"), maps(tmp_path / "model-2")
         assert len(before) + len(after) == frames

@@ -11,7 +11,6 @@ import time
 from urllib.parse import urlsplit
 
 import numpy as np
-import pytest
 import tifffile
 from command import run
 from playwright.sync_api import expect
@@ -114,6 +113,7 @@ def test_the_page_shows_the_maps_and_stops_and_starts_the_scan(live, page):
     expect(page.locator("#rate")).to_have_text(NOT_ZERO)
     expect(page.locator("h2")).to_have_text(["Composite", "5.5 ns", "9 ns", "2 ns", "Residual", "Signatures"])
     expect(page.locator("#signatures path[stroke]")).to_have_count(3)
+    await_pixels(scan.url, 2 * 48 * 64)
     # A page that freezes for many frames catches up with the present.
     page.evaluate("for (const end = Date.now() + 1000; Date.now() < end; );")
     stop(page)
@@ -169,13 +169,13 @@ def test_the_page_has_the_device_learn_a_model_and_switch_to_it(live, page):
     assert scan.interrupt()["lost_pixels"] == 0
 
 
-@pytest.mark.parametrize("width", [400, 1440])
-def test_a_replay_can_be_paused_and_fits_the_window(live, page, tmp_path, width):
+def test_a_replay_can_be_paused_and_fits_the_window(live, page, tmp_path):
     run("live", "--simulate", "--fast", "--frames", 30, "--rate", 50, "--size", 8, 40, "--no-open", "--out", tmp_path)
-    page.set_viewport_size({"width": width, "height": 800})
     page.goto(live("--replay", tmp_path / "recording.fluomix").url)
     expect(page.locator("#pixels")).to_have_text(NOT_ZERO)
     stop(page)
     expect(page.locator("#rate")).to_have_text("0")
     expect(page.locator("#learn")).to_be_hidden()
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    for width in [400, 1440]:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

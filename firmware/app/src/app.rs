@@ -69,7 +69,7 @@ impl<M: DerefMut<Target = Memory>> App<M> {
     /// Does one short piece of work, pixels before learning. False if there was none.
     pub fn poll<B: Board>(&mut self, board: &mut B) -> bool {
         self.now += u64::from(board.cycles().wrapping_sub(self.now as u32));
-        self.outbox.drain(|bytes| board.send(bytes));
+        self.outbox.queue.drain(|bytes| board.send(bytes));
         if self.unread.is_empty() {
             self.unread = 0..board.receive(&mut self.inbox);
         }

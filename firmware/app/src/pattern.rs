@@ -102,12 +102,17 @@ impl Scene {
     }
 
     /// Writes a pixel's [`SAMPLES`] samples.
+    #[inline(never)]
     pub fn fill(&mut self, pixel: u64, samples: &mut [i16]) {
         let [a, b, c] = self.abundance(pixel);
         let base = i32::from(BASELINE) * UNIT + UNIT / 2;
-        for ((sample, signal), &noise) in samples.iter_mut().zip(&SIGNATURES).zip(noise_at(pixel)) {
-            let level = base + a * i32::from(signal[0]) + b * i32::from(signal[1]) + c * i32::from(signal[2]);
-            *sample = (level >> UNIT.ilog2()) as i16 + i16::from(noise);
+        // Unrolled in blocks, the pattern leaves the board time for everything else.
+        let inputs = SIGNATURES.as_chunks::<16>().0.iter().zip(noise_at(pixel).as_chunks::<16>().0);
+        for (block, (signals, noise)) in samples.as_chunks_mut::<16>().0.iter_mut().zip(inputs) {
+            for (i, signal) in signals.iter().enumerate() {
+                let level = base + a * i32::from(signal[0]) + b * i32::from(signal[1]) + c * i32::from(signal[2]);
+                block[i] = (level >> UNIT.ilog2()) as i16 + i16::from(noise[i]);
+            }
         }
     }
 

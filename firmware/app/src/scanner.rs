@@ -128,19 +128,20 @@ impl Scanner {
             self.frame_end = (position / self.scan.frame_pixels() + 1) * self.scan.frame_pixels();
         }
         let (id, model) = memory.models.active().expect("a scan starts only with a model");
-        if !outbox.has_open_packet() {
+        if !outbox.packer.has_open_packet() {
             self.packet_due = now + u64::from(B::CYCLES_PER_SECOND / PACKETS_A_SECOND);
         }
+        self.next_pixel += 1;
+        let (rank, ends_image) = (model.rank(), self.next_pixel == self.frame_end);
 
         let before = board.cycles();
         let pixel = model.invert(samples);
         let header = || Report::Pixels { scan, model: id, first: position };
-        outbox.add_pixel(header, &pack(&pixel, model.rank())[..pixel_bytes(model.rank())]);
-        self.next_pixel += 1;
-        if self.next_pixel == self.frame_end {
-            outbox.close_packet();
-        }
+        let frame = outbox.packer.add_pixel(header, &pack(&pixel, rank)[..pixel_bytes(rank)], ends_image);
         let cycles = board.cycles().wrapping_sub(before);
+        if let Some(frame) = frame {
+            outbox.queue.push(frame);
+        }
         self.cost = Cost {
             pixels: self.cost.pixels + 1,
             cycles: self.cost.cycles + u64::from(cycles),

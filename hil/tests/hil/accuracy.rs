@@ -72,21 +72,31 @@ fn fractions_agree_with_f64_over_100_000_pixels() {
         .collect();
     let (frame, _) = invert(&Rig::emulated(&[]), &model, &pixels);
 
-    let (reference, mut worst) = (Reference::new(&signatures), 0.0_f64);
+    let (reference, mut worst) = (Reference::new(&signatures), [0.0_f64; 2]);
     for (samples, pixel) in pixels.iter().zip(frame.cells.iter().map(measured)) {
         let x = DVector::from_iterator(768, samples.iter().map(|&sample| f64::from(sample)));
         let expected = reference.solve(&signatures.tr_mul(&x));
         let total: f32 = pixel.abundance.iter().sum();
         assert_eq!(total > 0.0, expected.sum() > 0.0, "{pixel:?} {expected}");
-        for r in (0..3).filter(|_| total > 0.0) {
-            worst = worst.max((f64::from(pixel.abundance[r] / total) - expected[r] / expected.sum()).abs());
+        let fitted = &signatures * &expected;
+        let residual = (&x - &fitted).norm() / 768f64.sqrt();
+        // The fractions of a fit to pure noise are ratios of numbers near zero, which no precision
+        // bounds. There the fit itself must agree, to a thousandth of one sample's noise.
+        let is_noise = fitted.norm() < residual;
+        if is_noise {
+            let found = DVector::from_fn(3, |r, _| f64::from(pixel.abundance[r]));
+            assert!((&signatures * found - &fitted).norm() <= 1e-3 * residual, "{pixel:?} {expected}");
         }
-        let residual = (&x - &signatures * expected).norm() / 768f64.sqrt();
+        let worst = &mut worst[usize::from(is_noise)];
+        for r in (0..3).filter(|_| total > 0.0) {
+            *worst = worst.max((f64::from(pixel.abundance[r] / total) - expected[r] / expected.sum()).abs());
+        }
         assert!((f64::from(pixel.residual) - residual).abs() <= 0.01 * residual, "{pixel:?} {residual}");
         assert_eq!(pixel.saturated, samples.contains(&i16::MAX));
     }
-    println!("| Worst error of a fraction, 100,000 pixels | {worst:.1e} | 1e-3 |");
-    assert!(worst <= 1e-3);
+    show!("| Worst error of a fraction, 100,000 pixels | {:.1e} | 1e-3 |", worst[0]);
+    show!("| The same where the whole fit is smaller than one sample's noise | {:.1e} | |", worst[1]);
+    assert!(worst[0] <= 1e-3);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_pixel_takes_at_most_4000_instructions_on_average_and_5000_at_worst() {
             .collect();
         let (_, cost) = invert(&rig, &Model { corrections, ..model.clone() }, &pixels);
         let mean = cost.mean().unwrap();
-        println!("| Instructions a pixel, {name} | {mean} on average, {} at worst | 4,000 and 5,000 |", cost.worst);
+        show!("| Instructions a pixel, {name} | {mean} on average, {} at worst | 4,000 and 5,000 |", cost.worst);
         assert!((768..=4000).contains(&mean) && cost.worst <= 5000);
     }
 }
@@ -53,7 +53,7 @@ fn the_test_pattern_arrives_whole_at_30_khz_within_4_mbaud() {
         assert!((0..3).all(|r| (pixel.abundance[r] - truth[r] as f32).abs() < 0.02 * PEAK_ABUNDANCE));
     }
     let baud = run.acquisition.link.traffic.bytes * 10 * 30_000 / run.raster.totals.pixels;
-    println!("| Serial load at 30,000 pixels/s, rank 3 | {:.2} Mbaud | 4 |", baud as f64 / 1e6);
+    show!("| Serial load at 30,000 pixels/s, rank 3 | {:.2} Mbaud | 4 |", baud as f64 / 1e6);
     assert!(baud <= BAUD.into());
 }
 

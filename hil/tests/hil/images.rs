@@ -16,7 +16,7 @@ fn refusal<T>(outcome: fluomix::Result<T>) -> String {
 #[test]
 fn the_board_image_fits_256_kb_of_flash_and_320_kb_of_ram() {
     let board = image("nucleo-h723zg");
-    println!(
+    show!(
         "| Flash | {} bytes | 256,000 |\n| RAM, stack included | {} bytes | 320,000 |",
         board.flash_bytes(),
         board.ram_bytes

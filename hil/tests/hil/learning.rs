@@ -43,7 +43,7 @@ fn learn(name: &str, kind: Kind, rank: usize) {
     run.until(|run| run.acquisition.learning().is_none());
     let bin = models::lesson(&scene.channels, rank, 0, 0).unwrap().bin.into();
     let score = worst_match(&run.acquisition.take_learned().unwrap(), &scene.factors, [1, bin]);
-    println!("| NNCP on {name}: worst match | {score:.4} | 0.99 |");
+    show!("| NNCP on {name}: worst match | {score:.4} | 0.99 |");
     assert!(score >= 0.99);
 }
 
@@ -74,7 +74,7 @@ fn learning_and_switching_at_30_khz_lose_no_pixel_and_fit_the_stack() {
     let bands = DMatrix::from_fn(3, 3, |band, r| signatures.view((256 * band, r), (256, 1)).sum());
     let bin = models::lesson(&truth.channels, 3, 0, 0).unwrap().bin.into();
     assert!(worst_match(&learned, &[bands, signatures.rows(0, 256).into()], [1, bin]) >= 0.99);
-    println!("| Pixels scanned while the device learns the test pattern | {} | none lost |", run.raster.totals.pixels);
+    show!("| Pixels scanned while the device learns the test pattern | {} | none lost |", run.raster.totals.pixels);
 
     run.acquisition.set_model(learned).unwrap();
     run.until(|run| Arc::ptr_eq(&run.raster.model, run.acquisition.model()));
@@ -88,6 +88,6 @@ fn learning_and_switching_at_30_khz_lose_no_pixel_and_fit_the_stack() {
     run.assert_pattern();
 
     let info = rig.insist(|| run.acquisition.link.info()).unwrap();
-    println!("| Stack high-water mark | {} of {} bytes | |", info.stack_used_bytes, info.stack_bytes);
+    show!("| Stack high-water mark | {} of {} bytes | |", info.stack_used_bytes, info.stack_bytes);
     assert!((4096..info.stack_bytes * 9 / 10).contains(&info.stack_used_bytes));
 }

@@ -2,6 +2,13 @@
 
 #![cfg(unix)]
 
+/// Prints a measurement as a row of a table, past the test harness's capture of output.
+macro_rules! show {
+    ($($row:tt)*) => {
+        std::io::Write::write_all(&mut std::io::stdout(), (format!($($row)*) + "\n").as_bytes()).unwrap()
+    };
+}
+
 mod accuracy;
 mod budget;
 mod command;

@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use fluomix::device::{Fault, Link, Port, Simulator, models, upload_requests};
+use fluomix::device::{Fault, Link, Plan, Port, Simulator, models, upload_requests};
 use fluomix_core::protocol::{Encoder, Refusal, Report, Request, RequestDecoder, Scan, Source, VERSION};
 use fluomix_core::stream::{Header, Lesson, Segment};
 use fluomix_firmware::HOST_SILENCE_SECONDS;
@@ -52,7 +52,9 @@ fn start(frames: Option<u32>) -> Run<'static, Shared> {
 #[test]
 fn a_reset_or_a_long_silence_at_any_request_is_survived() {
     for (turn, resets) in (0..28).flat_map(|turn| [(turn, true), (turn, false)]) {
-        let mut run = start(None);
+        // A slow scan keeps the seconds of silence cheap.
+        let plan = Plan { width: 10, height: 6, source: Source::Pattern { rate_hz: 300 }, ..pattern(None) };
+        let mut run = Run::new(link(), plan, models::test_pattern(), None);
         let (device, mut count) = (run.wire().inner.clone(), 0);
         run.wire().outgoing = Box::new(move |bytes| {
             match resets {
@@ -66,8 +68,7 @@ fn a_reset_or_a_long_silence_at_any_request_is_survived() {
         run.receive(100);
         run.acquisition.set_model(smaller_model()).unwrap();
         run.until(|run| run.raster.model.rank() == 2);
-        run.receive(9000);
-        run.frames.truncate(12);
+        run.receive(600);
         run.assert_pattern();
     }
 }
