@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fluomix::device::{Plan, models};
 use fluomix::model::Model;
 use fluomix::simulate::{self, Kind};
+use fluomix_core::stream::Learning;
 use fluomix_hil::Rig;
 use nalgebra::DMatrix;
 
@@ -80,10 +81,7 @@ fn learning_and_switching_at_30_khz_lose_no_pixel_and_fit_the_stack() {
     run.until(|run| Arc::ptr_eq(&run.raster.model, run.acquisition.model()));
     // The highest rank takes the most stack, and the longest slices.
     run.acquisition.learn(4, 0).unwrap();
-    run.receive(15_000);
-    run.until(|run| {
-        !matches!(run.acquisition.learning(), Some(fluomix_core::stream::Learning::Fitting { sweeps: ..5 }))
-    });
+    run.until(|run| matches!(run.acquisition.learning(), None | Some(Learning::Fitting { sweeps: 30.. })));
     assert_eq!(run.raster.totals.lost_pixels, 0);
     run.assert_pattern();
 

@@ -8,6 +8,8 @@ use crate::stream::Model;
 const MAX_PIXELS: usize = 768;
 /// Room for all of the pixels at up to 80 channels, and for fewer beyond that.
 const MAX_VALUES: usize = MAX_PIXELS * 80;
+/// Keeping a pixel costs about four times as much as inverting it, so it must be rare.
+const LEAST_MEAN_GAP: u32 = 12;
 
 /// Pixels in tiles of [`LANES`], channel by channel. Consecutive pixels go to different tiles, so
 /// any few tiles sample the whole image.
@@ -80,7 +82,7 @@ impl Reservoir {
         (self.lines, self.channels, self.coverage) = (lines, channels, observed.map(f64::from));
         self.tiles = (self.values.len() / channels).min(self.scales.len());
         (self.pixels, self.energy, self.to_skip, self.random) = (0, 0.0, 0, Random(lesson.seed));
-        self.mean_gap = (lesson.spread / (self.tiles * LANES) as u32).max(4);
+        self.mean_gap = (lesson.spread / (self.tiles * LANES) as u32).max(LEAST_MEAN_GAP);
         true
     }
 
@@ -101,8 +103,7 @@ impl Reservoir {
             self.to_skip = self.to_skip.saturating_sub(1);
             return;
         }
-        // Random gaps cannot fall into step with the lines of the image. None is empty, because
-        // keeping a pixel costs more than inverting it.
+        // Random gaps cannot fall into step with the lines of the image.
         self.to_skip = 1 + self.random.next() % (2 * self.mean_gap - 3);
 
         let mut cells = [0.0; MAX_CELLS];
