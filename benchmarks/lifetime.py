@@ -11,7 +11,7 @@ from timing import best_seconds, fluomix, show
 
 SIDE = 256
 STEP_NS = 0.05
-TIME_NS = np.arange(256) * STEP_NS
+TIME_NS: NDArray[np.float64] = np.arange(256, dtype=np.float64) * STEP_NS
 RESPONSE = np.exp(-0.5 * ((TIME_NS - 1.5) / 0.1) ** 2)
 PHOTONS = 3000
 SCIPY_PIXELS = 512
