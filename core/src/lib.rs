@@ -8,6 +8,7 @@ mod ldl;
 pub mod nncp;
 pub mod nnls;
 pub mod pass;
+pub mod prefetch;
 pub mod protocol;
 pub mod stream;
 

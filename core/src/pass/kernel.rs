@@ -5,6 +5,7 @@
 use fearless_simd::prelude::*;
 
 use super::{Mixing, Rule, Solution, Sums, Tile, admm, exact, pivoting};
+use crate::prefetch;
 
 /// [`super::solve`] with this one kernel.
 #[inline(always)]
@@ -75,7 +76,7 @@ fn accumulate_channels<S: Simd, const N: usize, const GROUP: usize>(
         let abundance = load_rows::<S, N>(simd, solution, at);
         for member in 0..GROUP {
             // This loop works from the cache, so memory is free to fetch the next tile.
-            prefetch(planes[member].as_ptr().wrapping_add(stride + at));
+            prefetch::later(planes[member].as_ptr().wrapping_add(stride + at));
             let residual = residual(simd, load(simd, planes[member], at), &signatures[member], &abundance);
             squares[member] = residual.mul_add(residual, squares[member]);
             for r in 0..N {
@@ -99,6 +100,7 @@ fn accumulate_channels<S: Simd, const N: usize, const GROUP: usize>(
 pub(super) fn project<S: Simd, const N: usize>(simd: S, mixing: &Mixing, tile: &Tile, solution: &mut Solution) {
     let channels = mixing.channels();
     let grouped = channels - channels % 4;
+    tile.reach_ahead();
     for first in (0..grouped).step_by(4) {
         project_channels::<S, N, 4>(simd, mixing, tile, first, solution);
     }
@@ -116,9 +118,16 @@ fn project_channels<S: Simd, const N: usize, const GROUP: usize>(
     solution: &mut Solution,
 ) {
     let (planes, basis) = channel_group::<N, GROUP>(tile, mixing.basis, first);
-    for at in (0..tile.stride()).step_by(S::f32s::LEN) {
+    let mut following = planes;
+    for member in 0..GROUP {
+        following[member] = tile.plane((first + GROUP + member).min(tile.planes.len() - 1));
+    }
+    // A local copy, which the stores cannot alias, keeps its fields in registers.
+    let solution = &mut Solution { rows: solution.rows, stride: tile.stride() };
+    for at in (0..solution.stride / S::f32s::LEN).map(|vector| vector * S::f32s::LEN) {
         let mut projection = load_rows::<S, N>(simd, solution, at);
         for member in 0..GROUP {
+            prefetch::soon(following[member].as_ptr().wrapping_add(at));
             let values = load(simd, planes[member], at);
             for r in 0..N {
                 projection[r] = values.mul_add(basis[member][r], projection[r]);
@@ -170,7 +179,7 @@ pub(super) fn misfit<S: Simd, const N: usize>(
     for channel in 0..mixing.channels() {
         let ([plane], [signature]) = channel_group::<N, 1>(tile, mixing.signatures, channel);
         for at in (0..stride).step_by(S::f32s::LEN) {
-            prefetch(plane.as_ptr().wrapping_add(stride + at));
+            prefetch::later(plane.as_ptr().wrapping_add(stride + at));
             let residual = residual(simd, load(simd, plane, at), &signature, &load_rows::<S, N>(simd, solution, at));
             residual
                 .mul_add(residual, load(simd, squared_error, at))
@@ -225,14 +234,5 @@ fn load_rows<S: Simd, const N: usize>(simd: S, solution: &Solution, at: usize) -
 fn store_rows<S: Simd, const N: usize>(vectors: &[S::f32s; N], solution: &mut Solution, at: usize) {
     for r in 0..N {
         vectors[r].store_slice(&mut solution.rows[r * solution.stride..][..solution.stride][at..at + S::f32s::LEN]);
-    }
-}
-
-#[inline(always)]
-pub(super) fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that never faults, whatever the address, and x86-64 has SSE.
-    unsafe {
-        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }

@@ -42,6 +42,15 @@ impl<'a> Tile<'a> {
         self.pixels.len().next_multiple_of(LANES)
     }
 
+    /// Touches each plane where the next tile ends. Every plane enters a new page about once a
+    /// tile, and the address translations overlap only if they are asked for together.
+    #[inline(always)]
+    pub fn reach_ahead(&self) {
+        for plane in self.planes {
+            crate::prefetch::later(plane.as_ptr().wrapping_add(self.pixels.start + 2 * self.stride()));
+        }
+    }
+
     #[inline(always)]
     fn plane(&self, channel: usize) -> &'a [f32] {
         &self.planes[channel][self.pixels.start..][..self.stride()]
@@ -59,11 +68,13 @@ pub struct Solution<'a> {
 impl<'a> Solution<'a> {
     /// The number of values of memory needed for a tile of `pixels`.
     pub const fn memory(rank: usize, pixels: usize) -> usize {
-        (Mixing::width_for(rank) + 1) * pixels.next_multiple_of(LANES)
+        (Mixing::width_for(rank) + 1) * pixels.next_multiple_of(LANES) + LANES
     }
 
     fn new(memory: &'a mut [f32], mixing: &Mixing, pixels: usize) -> Self {
-        let rows = &mut memory[..Self::memory(mixing.rank(), pixels)];
+        // The spare values let the rows start on a cache line.
+        let spare = memory.as_ptr().align_offset(size_of::<[f32; LANES]>()) % LANES;
+        let rows = &mut memory[spare..][..Self::memory(mixing.rank(), pixels) - LANES];
         let stride = pixels.next_multiple_of(LANES);
         let (abundance, observed) = rows.split_at_mut(mixing.width() * stride);
         abundance.fill(0.0);

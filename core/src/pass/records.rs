@@ -4,8 +4,9 @@
 use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
-use super::kernel::{load, prefetch};
+use super::kernel::load;
 use super::{LANES, Mixing, Solution, settle, vectorized};
+use crate::prefetch;
 
 /// Components projected in one sweep over a record.
 const BLOCK: usize = 4;
@@ -183,7 +184,7 @@ impl<S: Simd> Sweep<S> {
 
     #[inline(always)]
     fn add<T: Copy + Into<f32>>(&mut self, simd: S, group: &[[f32; LANES]; 2 + BLOCK], stored: &[T; LANES]) {
-        prefetch(stored.as_ptr().wrapping_byte_add(PREFETCH_BYTES));
+        prefetch::later(stored.as_ptr().wrapping_byte_add(PREFETCH_BYTES));
         let mut widened = [0.0; LANES];
         for lane in 0..LANES {
             widened[lane] = stored[lane].into();

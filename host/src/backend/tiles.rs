@@ -9,7 +9,7 @@ use crate::Result;
 use crate::pixels::{Pixels, ranges};
 
 /// A tile is read twice, the second time from the cache, while the next one arrives.
-const TILE_VALUES: usize = 48 * 1024;
+const TILE_VALUES: usize = 80 * 1024;
 const TILES_A_TASK: usize = 16;
 /// Tasks in flight between two calls of the consumer, for each thread.
 const TASKS_A_THREAD: usize = 8;

@@ -181,6 +181,7 @@ impl Survey {
 #[inline(always)]
 fn add_squares(tile: &Tile, energies: &mut [f32], clean: impl Fn(f32) -> f32) {
     let count = energies.len();
+    tile.reach_ahead();
     let (groups, rest) = tile.planes.as_chunks::<4>();
     for group in groups {
         let [a, b, c, d] = group.map(|plane| &plane[tile.pixels.start..][..count]);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
+use fluomix_core::prefetch;
 
 use super::transpose::{BLOCK, transpose};
 use super::{Channels, PixelSource, Shape};
@@ -144,6 +145,10 @@ impl Stored {
         while pixel < pixels.end {
             let count = (run - pixel % run).min(pixels.end - pixel).min(if stride == 1 { run } else { BLOCK });
             let values = &values[self.pixel_offset(pixel)..];
+            // As in `Tile::reach_ahead`.
+            cells.iter().for_each(|&cell| {
+                prefetch::later(values.as_ptr().wrapping_add(self.cell_offsets[cell] + 2 * count * stride))
+            });
             for (&cell, plane) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {
                 let (from, scale) = (&values[self.cell_offsets[cell]..], self.scales[cell]);
                 let to = &mut plane[pixel - pixels.start..][..count];

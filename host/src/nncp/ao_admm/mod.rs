@@ -41,7 +41,7 @@ pub fn solve(
 ) -> Result<State> {
     let (least_move, limit) = match effort {
         Effort::Trial => (1e-4, 300),
-        Effort::Final => (3e-6, settings.max_passes.unwrap_or(1000)),
+        Effort::Final => (1e-6, settings.max_passes.unwrap_or(1000)),
     };
     // The sample's pixels are rescaled, so abundances can sum to one only on the data themselves.
     let sum_to_one = settings.sum_to_one && effort == Effort::Final;
