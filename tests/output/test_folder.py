@@ -142,3 +142,31 @@ def test_inputs_with_one_name_get_a_subfolder_each(results, tmp_path):
     run("unmix", *inputs, *AXES[:2], "--model", out / "model.json", "--out", tmp_path / "both")
     maps = sorted(path.parent.name for path in (tmp_path / "both").glob("*/abundance.ome.tif"))
     assert maps == ["monday-cells", "tuesday-cells"]
+
+
+def test_force_keeps_a_file_that_the_user_moved_over_a_result(results, table):
+    _, out = results
+    (out / "emission.csv").write_text("mine, and older")
+    os.utime(out / "emission.csv", (1e9, 1e9))
+    run(*table, "--out", out, "--force")
+    assert (out / "emission.csv").read_text() == "mine, and older"
+
+
+@pytest.mark.parametrize("name", ["out/abundance.ome.tif", "out/abund*.tif", "experiment.toml"])
+def test_a_result_never_replaces_an_input(results, name):
+    _, out = results
+    (out.parent / "experiment.toml").write_text('[[stack]]\nfiles = "out/abundance.ome.tif"\n')
+    before = contents(out)
+    assert "replace this input" in refusal("nmf", out.parent / name, "--rank", 2, "--out", out, "--force")
+    assert contents(out) == before
+
+
+def test_results_set_aside_by_a_killed_run_come_back(results):
+    data, out = results
+    before, aside = contents(out), out / ".fluomix-partial" / "old"
+    aside.mkdir(parents=True)
+    for name in ("summary.json", "model.json"):
+        (out / name).rename(aside / name)
+    (out / "model.json").write_text("half of a newer run")
+    refusal("nncp", data.with_name("absent.npy"), "--out", out, "--force")
+    assert contents(out) == before

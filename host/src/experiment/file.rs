@@ -125,7 +125,7 @@ impl File {
         Ok(file)
     }
 
-    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+    pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let frames = [&mut self.dark, &mut self.flat].into_iter().filter_map(|reference| match reference {
             Some(Reference::File(path)) => Some(path),
             _ => None,

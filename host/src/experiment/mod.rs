@@ -5,7 +5,7 @@ mod file;
 mod sensitivity;
 mod stack;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::array::Array;
 use crate::corrections::{Sensitivity, Settings};
@@ -26,6 +26,12 @@ impl Experiment {
     /// Whether a path names an experiment file.
     pub fn is_named_by(path: &Path) -> bool {
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    }
+
+    /// The files and patterns that an experiment file names; none if `path` is no such file.
+    pub fn paths(path: &Path) -> Vec<PathBuf> {
+        let file = Self::is_named_by(path).then(|| file::File::read(path).ok()).flatten();
+        file.map(|mut file| file.paths().map(|path| path.clone()).collect()).unwrap_or_default()
     }
 
     /// Reads an experiment file and all that it names. `options` hold for the stacks that do not

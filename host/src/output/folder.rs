@@ -1,23 +1,28 @@
 //! The output folder, filled all at once or not at all.
 //!
 //! Files are written to a hidden staging folder inside it, and renamed when all are complete.
-//! summary.json lists them, which tells a later `--force` what it may remove.
+//! summary.json lists them and shares their modification time, which tells a later `--force` what
+//! it may remove.
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 
 use super::file::{cannot_write, unusable};
 use super::{Directory, Summary};
+use crate::experiment::Experiment;
 use crate::progress::Progress;
-use crate::{Error, Result};
+use crate::{Error, Result, read};
 
 const SUMMARY: &str = "summary.json";
 const STAGING: &str = ".fluomix-partial";
+/// Where, in the staging folder, earlier results wait until the new ones are all in place.
+const ASIDE: &str = "old";
 /// Any of these marks a folder as holding results.
 const RESULTS: [&str; 5] = [SUMMARY, "report.html", "model.json", "abundance.ome.tif", "scores.csv"];
 
@@ -66,6 +71,7 @@ impl Folder {
             // A killed run left it.
             fs::remove_dir_all(&folder.staged).map_err(unusable(out))?;
         }
+        folder.settle_aside().map_err(unusable(out))?;
         fs::create_dir(&folder.staged).map_err(unusable(out))?;
         Ok(folder)
     }
@@ -79,6 +85,7 @@ impl Folder {
         self.json(SUMMARY, &summary)?;
         files.push(SUMMARY.into());
         progress.step(0)?;
+        stamp(files.iter().map(|file| self.staged.join(file)));
 
         let mut displaced: Vec<PathBuf> = files.iter().rev().filter(|file| out.join(file).exists()).cloned().collect();
         if let Some(folder) = displaced.iter().map(|file| out.join(file)).find(|path| path.is_dir()) {
@@ -87,11 +94,18 @@ impl Folder {
         if let Some(file) = displaced.first().filter(|_| !self.force) {
             return Err(occupied(file.display(), out));
         }
-        let stale = self.stale_files(&files, &summary);
+        let inputs = inputs(&summary);
+        // A model is read whole before the run, and is written back with all that it held.
+        let is_input = |file: &&PathBuf| !file.ends_with("model.json") && is_among(&out.join(file), &inputs);
+        if let Some(file) = displaced.iter().find(is_input) {
+            return Err(
+                Error::input("a result would replace this input; choose another --out").in_file(&out.join(file))
+            );
+        }
+        let stale = self.stale_files(&files, &inputs);
         displaced.extend(stale.iter().cloned());
 
-        let aside = |index: usize| out.join(STAGING).join(format!("old-{index}"));
-        let leaving = displaced.iter().enumerate().map(|(index, file)| (out.join(file), aside(index)));
+        let leaving = displaced.iter().map(|file| (out.join(file), out.join(STAGING).join(ASIDE).join(file)));
         let arriving = files.iter().map(|file| (self.staged.join(file), out.join(file)));
         rename_all(&leaving.chain(arriving).collect::<Vec<_>>()).map_err(cannot_write(out))?;
         for file in &stale {
@@ -103,9 +117,24 @@ impl Folder {
         Ok(())
     }
 
+    /// Clears the earlier results that were set aside. summary.json leaves first and arrives last,
+    /// so without one the exchange was cut short, and they go back.
+    fn settle_aside(&self) -> io::Result<()> {
+        let (out, aside) = (self.path(), self.path().join(STAGING).join(ASIDE));
+        if !aside.exists() {
+            return Ok(());
+        }
+        if !out.join(SUMMARY).exists() {
+            let mut files = list_files(&aside)?;
+            files.sort_by_key(|file| file == Path::new(SUMMARY));
+            files.iter().try_for_each(|file| fs::rename(aside.join(file), out.join(file)))?;
+        }
+        fs::remove_dir_all(aside)
+    }
+
     /// The earlier run's results that `fresh` does not replace. A file stays if the user has changed
     /// it since or if this run names it, and simulated data stay because they are inputs.
-    fn stale_files(&self, fresh: &[PathBuf], summary: &Summary) -> Vec<PathBuf> {
+    fn stale_files(&self, fresh: &[PathBuf], inputs: &HashSet<PathBuf>) -> Vec<PathBuf> {
         #[derive(Deserialize)]
         struct Earlier {
             command: String,
@@ -117,12 +146,11 @@ impl Folder {
             return Vec::new();
         };
         let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
-        let written = modified(&out.join(SUMMARY));
-        let named: HashSet<PathBuf> = summary.texts().filter_map(|text| fs::canonicalize(text).ok()).collect();
+        let written = modified(&out.join(SUMMARY)).filter(|&time| time == whole_milliseconds(time));
         let inside = |file: &PathBuf| file.components().all(|part| matches!(part, Component::Normal(_)));
         let disposable = |file: &PathBuf| {
-            let found = fs::canonicalize(out.join(file));
-            found.is_ok_and(|path| path.is_file() && modified(&path) <= written && !named.contains(&path))
+            let path = out.join(file);
+            path.is_file() && written.is_some() && modified(&path) == written && !is_among(&path, inputs)
         };
         earlier.files.into_iter().filter(|file| inside(file) && !fresh.contains(file) && disposable(file)).collect()
     }
@@ -139,9 +167,40 @@ impl Deref for Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         // Windows removes no open file. What cannot be removed is hidden, and the next run clears it.
+        let settled = self.settle_aside();
         drop(self.lock.take());
-        let _ = fs::remove_dir_all(self.path().join(STAGING));
+        if settled.is_ok() {
+            let _ = fs::remove_dir_all(self.path().join(STAGING));
+        }
         remove_if_empty(self.made.drain(..));
+    }
+}
+
+/// Every file that the summary names: itself, by a folder or pattern, or through an experiment file.
+fn inputs(summary: &Summary) -> HashSet<PathBuf> {
+    let named = summary.texts().flat_map(|text| Experiment::paths(text).into_iter().chain([text.to_owned()]));
+    named
+        .flat_map(|path| read::expand(&path).unwrap_or_default())
+        .filter_map(|file| fs::canonicalize(file).ok())
+        .collect()
+}
+
+fn is_among(path: &Path, files: &HashSet<PathBuf>) -> bool {
+    fs::canonicalize(path).is_ok_and(|path| files.contains(&path))
+}
+
+fn whole_milliseconds(time: SystemTime) -> SystemTime {
+    time - Duration::from_nanos(
+        time.duration_since(UNIX_EPOCH).map_or(0, |age| u64::from(age.subsec_nanos() % 1_000_000)),
+    )
+}
+
+/// Gives the files one modification time, of a roundness that editing or copying them will not
+/// repeat. Where that fails, a later run merely keeps them.
+fn stamp(files: impl Iterator<Item = PathBuf>) {
+    let now = whole_milliseconds(SystemTime::now());
+    for file in files {
+        let _ = File::options().write(true).open(file).and_then(|file| file.set_modified(now));
     }
 }
 
@@ -171,13 +230,11 @@ fn list_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Makes every move, or undoes those made.
+/// Makes every move, or undoes those made as far as it can.
 fn rename_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
     for (index, (from, to)) in moves.iter().enumerate() {
         if let Err(error) = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)) {
-            for (from, to) in moves[..index].iter().rev() {
-                let _ = fs::rename(to, from);
-            }
+            let _ = moves[..index].iter().rev().try_for_each(|(from, to)| fs::rename(to, from));
             return Err(error);
         }
     }
