@@ -3,16 +3,21 @@
 import http.client
 import http.server
 import json
+import os
 import re
 import socket
 import struct
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
+import pytest
 import tifffile
-from command import run
+from command import BINARY, run
 from playwright.sync_api import expect
 
 NOT_ZERO = re.compile("[1-9]")
@@ -179,3 +184,24 @@ def test_a_replay_can_be_paused_and_fits_the_window(live, page, tmp_path):
     for width in [400, 1440]:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="stands in for xdg-open")
+def test_the_browser_is_opened_without_the_token_on_a_command_line(page, tmp_path):
+    opener = tmp_path / "xdg-open"
+    opener.write_text('#!/bin/sh\necho "$*" > "$0.part" && mv "$0.part" "$0.log"\n')
+    opener.chmod(0o755)
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    command = [BINARY, "live", "--simulate", "--quiet", "--out", tmp_path / "out"]
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            while not opener.with_suffix(".log").exists():
+                assert process.poll() is None
+                time.sleep(0.05)
+            redirect = Path(opener.with_suffix(".log").read_text().strip())
+            assert redirect.stat().st_mode & 0o777 == 0o600
+            page.goto(redirect.as_uri(), wait_until="commit")
+            expect(page.locator("#state")).to_have_text("Running")
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and not redirect.exists()

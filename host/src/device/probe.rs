@@ -1,12 +1,12 @@
 //! The board's debug probe: flashing, resetting and logs.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use probe_rs::config::Registry;
 use probe_rs::flashing::{self, DownloadOptions, ElfLoader, ElfOptions};
 use probe_rs::probe::list::Lister;
 use probe_rs::probe::{DebugProbeInfo, Probe};
-use probe_rs::rtt::Rtt;
+use probe_rs::rtt::{self, Rtt};
 use probe_rs::{MemoryInterface, Permissions, Session};
 
 use super::Image;
@@ -19,6 +19,8 @@ pub const CHIP: &str = "STM32H723ZG";
 const ID_REGISTER: u64 = 0x5c00_1000;
 const STM32H72X_ID: u32 = 0x483;
 const LOG_INTERVAL: Duration = Duration::from_millis(20);
+/// Longer than a reset takes.
+const LOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// probe-rs keeps the useful part of a failure in its sources.
 fn failure(error: impl std::error::Error) -> Error {
@@ -65,7 +67,7 @@ pub fn check(image: &Image) -> Result<()> {
 pub struct Target(Session);
 
 impl Target {
-    /// Attaches without disturbing the firmware, and refuses any other chip.
+    /// Attaches, and refuses any other chip. Attaching and dropping each halt the processor briefly.
     pub fn attach(probe: Probe) -> Result<Self> {
         let mut target = probe.attach(CHIP, Permissions::new()).map_err(failure)?;
         let id = target.core(0).and_then(|mut core| core.read_word_32(ID_REGISTER)).map_err(failure)? & 0xfff;
@@ -93,14 +95,26 @@ impl Target {
     /// Hands each line of the log to `show`, until the user stops it. `image` is the one on the board.
     pub fn follow_logs(&mut self, image: &Image, progress: &dyn Progress, show: &mut dyn FnMut(&str)) -> Result<()> {
         let no_log = || Error::input("this image has no log for a probe to read").in_file(&image.path);
+        let address = image.rtt_address.ok_or_else(no_log)?;
         let mut core = self.0.core(0).map_err(failure)?;
-        let mut rtt = Rtt::attach_at(&mut core, image.rtt_address.ok_or_else(no_log)?).map_err(failure)?;
-        let channel = rtt.up_channel(0).ok_or_else(no_log)?;
-        let (mut decode, mut bytes) = (image.log_decoder(), [0; 1024]);
+        let mut last_read = Instant::now();
+        // A reset starts the log afresh, and the messages after one matter most.
         while !progress.cancelled() {
-            let count = channel.read(&mut core, &mut bytes).map_err(failure)?;
-            decode(&bytes[..count]).iter().for_each(|line| show(line));
-            std::thread::sleep(LOG_INTERVAL);
+            let followed = Rtt::attach_at(&mut core, address).and_then(|mut rtt| {
+                let channel = rtt.up_channel(0).ok_or(rtt::Error::MissingChannel(0))?;
+                let (mut decode, mut bytes) = (image.log_decoder(), [0; 1024]);
+                while !progress.cancelled() {
+                    let count = channel.read(&mut core, &mut bytes)?;
+                    last_read = Instant::now();
+                    decode(&bytes[..count]).iter().for_each(|line| show(line));
+                    std::thread::sleep(LOG_INTERVAL);
+                }
+                Ok(())
+            });
+            match followed {
+                Err(error) if last_read.elapsed() > LOG_PATIENCE => return Err(failure(error)),
+                _ => std::thread::sleep(LOG_INTERVAL),
+            }
         }
         Ok(())
     }

@@ -3,8 +3,9 @@
 //! Every path starts with a random token, which keeps out other users and other sites. The `Host`
 //! check defeats DNS rebinding, and the `Origin` check holds even if the token leaks.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -14,6 +15,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::ValueEnum;
 use fluomix_core::stream::MAX_RANK;
+use tempfile::TempPath;
 use tiny_http::{Header, Method, Request, Response};
 
 use super::view::View;
@@ -77,9 +79,18 @@ impl Server {
         format!("http://127.0.0.1:{}/{}/", self.site.port, self.site.token)
     }
 
-    /// Gives a browser that has just been asked to open the page some time to do so.
-    pub fn await_page(&self) {
+    /// Opens the page in the user's browser, and gives that some time to do so.
+    ///
+    /// Other users can read a command line, so the browser gets a private file that redirects it,
+    /// which lasts until the result is dropped. It lies in `folder`, as sandboxed browsers cannot
+    /// read the system's temporary files.
+    pub fn open_page(&self, folder: &Path) -> io::Result<TempPath> {
+        let mut file = tempfile::Builder::new().prefix("open-").suffix(".html").tempfile_in(folder)?;
+        write!(file, r#"<!doctype html><meta http-equiv="refresh" content="0; url={}">"#, self.url())?;
+        let path = file.into_temp_path();
+        open::that_detached(std::path::absolute(&path)?)?;
         self.wait_until(Duration::from_secs(8), |view| view.watched);
+        Ok(path)
     }
 
     /// Tells the page that the run is over, and gives it a moment to fetch the last pixels.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use fluomix_core::protocol::Source;
 pub use options::Options;
+use tempfile::TempPath;
 
 use super::Context;
 use crate::device::{Acquisition, Digitiser, Link, Plan, Port, Serial, Simulator};
@@ -21,7 +22,8 @@ use crate::{Error, Result};
 pub fn run(options: &Options, context: &Context) -> Result<()> {
     let folder = Folder::create(&options.output)?;
     let inputs: Vec<PathBuf> = options.replay.iter().chain(&options.model).cloned().collect();
-    let mut job = Job { options, context, folder, summary: Summary::new("live", &inputs, options, context.seed) };
+    let mut job =
+        Job { options, context, redirect: None, folder, summary: Summary::new("live", &inputs, options, context.seed) };
     let recording = match (&options.replay, &options.port) {
         (Some(path), _) => job.replay(path).map_err(|error| error.in_file(path))?,
         (None, Some(port)) => {
@@ -41,27 +43,29 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
 struct Job<'a> {
     options: &'a Options,
     context: &'a Context<'a>,
+    /// What the browser was given. It goes before the folder, which is removed only if empty.
+    redirect: Option<TempPath>,
     folder: Folder,
     summary: Summary,
 }
 
 impl Job<'_> {
-    fn serve(&self, raster: Raster, source: String) -> Result<Server> {
+    fn serve(&mut self, raster: Raster, source: String) -> Result<Server> {
         let (server, progress) = (Server::start(raster, source)?, self.context.progress);
         progress.note(&format!("Live view: {}", server.url()));
         if self.options.frames.is_none() && self.options.replay.is_none() {
             progress.note("Ctrl-C ends the run and writes its maps");
         }
         if !self.options.no_open {
-            match open::that_detached(server.url()) {
-                Ok(()) => server.await_page(),
+            match server.open_page(self.folder.path()) {
+                Ok(redirect) => self.redirect = Some(redirect),
                 Err(error) => progress.note(&format!("Open that address yourself; no browser would start: {error}")),
             }
         }
         Ok(server)
     }
 
-    fn replay(&self, path: &Path) -> Result<PathBuf> {
+    fn replay(&mut self, path: &Path) -> Result<PathBuf> {
         let mut replay = Replay::open(path, self.options.frames, !self.options.fast)?;
         let server = self.serve(replay.blank(), format!("Replay of {}", path.display()))?;
         live::show(&mut replay, &server, self.context.progress)?;
