@@ -1,6 +1,5 @@
 """What all results share: saving, warnings and the picture in a notebook."""
 
-import html
 import json
 import warnings
 from collections.abc import Mapping, Sequence
@@ -84,10 +83,9 @@ class Result:
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles from the notebook's.
-        return FRAME.format(
-            title=html.escape(self._title), page=self._page().replace("&", "&amp;").replace('"', "&quot;")
-        )
+        # A frame keeps the page's styles from the notebook's. Its links would load the notebook into it.
+        page = self._page().replace("</style>", "nav { display: none }</style>", 1)
+        return FRAME.format(title=self._title, page=page.replace("&", "&amp;").replace('"', "&quot;"))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_saver": None, "_inputs": []}
