@@ -3,13 +3,14 @@
     python benchmarks/live.py [SECONDS]
 
 A pixel's delay runs from when the simulated laser should have fired it to the screen refresh after
-the one in which it was painted. A simulator that falls behind therefore shows as delay.
+the one in which it was painted. A simulator that falls behind therefore shows as delay. The
+machine must be idle: Chromium does not inherit a raised priority.
 """
 
 import json
-import math
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ from timing import BINARY, show
 RATE_HZ = 30_000
 SIDE = 256
 SETTLING_SECONDS = 3
+# More than the simulator takes to fill and hand over a packet.
+FIRST_PACKET_AGE_MS = 10
 
 # The count changes in the task that paints. The second animation frame starts once that is on the screen.
 WATCH = """() => {
@@ -38,12 +41,19 @@ def resident_megabytes(process: subprocess.Popen[str]) -> float:
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
 
+def first_packet_ms(recording: Path) -> int:
+    """When the first pixels came, after the model's upload: the time of the second record."""
+    data = recording.read_bytes()
+    body = data[26 + int.from_bytes(data[10:14], "little") :]
+    length = next(index for index, byte in enumerate(body) if byte < 128) + 1
+    return sum((byte & 127) << 7 * index for index, byte in enumerate(body[:length]))
+
+
 def main(seconds: int) -> None:
-    frames = math.ceil((seconds + SETTLING_SECONDS + 1) * RATE_HZ / SIDE**2)
     with tempfile.TemporaryDirectory() as out, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 860})
-        arguments = ["live", "--simulate", "--no-open", "--size", SIDE, SIDE, "--frames", frames, "--out", out]
+        arguments = ["live", "--simulate", "--no-open", "--size", SIDE, SIDE, "--out", out]
         process = subprocess.Popen([str(BINARY), *map(str, arguments)], stderr=subprocess.PIPE, text=True)
         assert process.stderr
         page.goto(next(filter(None, (re.search(r"http://\S+", line) for line in process.stderr)))[0])
@@ -54,13 +64,16 @@ def main(seconds: int) -> None:
             page.wait_for_timeout(100 * seconds)
             memory.append(resident_megabytes(process))
         shown_ms, counts = np.array(page.evaluate("painted")).T
+        process.send_signal(signal.SIGINT)
         process.communicate()
         summary = json.loads((Path(out) / "summary.json").read_text())
+        scan_start_ms = summary["started_unix_ms"] + first_packet_ms(Path(summary["recording"])) - FIRST_PACKET_AGE_MS
 
     # Of the pixels that a refresh adds, the oldest has waited longest.
-    delays = shown_ms[1:] - (summary["started_unix_ms"] + 1000 * counts[:-1] / RATE_HZ)
+    delays = shown_ms[1:] - (scan_start_ms + 1000 * counts[:-1] / RATE_HZ)
     rate = 1000 * (counts[-1] - counts[0]) / (shown_ms[-1] - shown_ms[0])
     show("Pixels a second on the screen", f"{rate:,.0f}", f"{RATE_HZ:,}")
+    show("Refreshes a second", f"{1000 * len(shown_ms) / (shown_ms[-1] - shown_ms[0]):.0f}", "")
     show("Pixels lost", f"{summary['lost_pixels']} of {summary['pixels']:,}", "0")
     show("Resident memory at each tenth of the run, MB", " ".join(f"{value:.1f}" for value in memory), "flat")
     median, high, worst = np.percentile(delays, [50, 99, 100])

@@ -17,8 +17,8 @@ use crate::model::Model;
 use crate::{Error, Result};
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-/// The latest raw decays are kept, up to this many.
-const KEPT_DECAYS: usize = 4096;
+/// The latest raw decays are kept, up to this many: twelve seconds' worth.
+const KEPT_DECAYS: usize = 600;
 
 /// What to scan.
 #[derive(Clone, Copy, Debug)]
