@@ -97,6 +97,53 @@ def test_photon_counts_with_wrap_around_background_and_dead_bins(lifetime, tmp_p
     assert_rows_within(lifetime(counts, response, "--period-ns", 12.5, dt=0.04, out="given")[0], LIFETIMES_NS[:3], 0.01)
 
 
+def photon_counts(lifetimes, photons, background=0.0, pixels=480):
+    """A row for each lifetime, in a record that fills a period of 12.5 ns; and the response and time step."""
+    time, random = np.arange(256) * 12.5 / 256, np.random.default_rng(4)
+    decays = sum(exact_decays(time + 12.5 * earlier, 1.2, 0.24, lifetimes) for earlier in range(12))
+    brightness = photons * random.uniform(0.3, 1.7, (len(decays), pixels, 1))
+    counts = random.poisson(brightness * (decays / decays.sum(1, keepdims=True))[:, None] + background)
+    return counts.astype("u2"), pulse(time, 1.2, 0.24), time[1]
+
+
+@pytest.mark.parametrize(("photons", "background", "slowest"), [(200, 0, 6), (500, 0, 6), (200, 0.1, 3)])
+def test_dim_counts_that_wrap_around_give_the_true_medians(lifetime, tmp_path, photons, background, slowest):
+    truth = np.array([0.3, 0.8, 2, 4, slowest])
+    counts, response, dt = photon_counts(truth, photons, background)
+    (image,) = lifetime(counts, response, dt=dt)
+    np.testing.assert_allclose(np.nanmedian(image, 1), truth, rtol=0.03)
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(truth.mean(), rel=0.05)
+    assert np.nanmax(image) < 20
+
+
+def test_fifty_photons_a_pixel_give_the_true_summary(lifetime, tmp_path):
+    counts, response, dt = photon_counts([4], 50, pixels=900)
+    assert np.nanmax(lifetime(counts, response, dt=dt)) < 12.5
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(4, rel=0.05)
+
+
+def test_a_few_slow_pixels_stay_in_the_map_and_do_not_move_the_summary(lifetime, tmp_path):
+    time = np.arange(256) * 0.05
+    image = at_30_db(exact_decays(time, 1.5, 0.3, [2] * 49 + [16]), 20)
+    np.testing.assert_allclose(lifetime(image, pulse(time, 1.5, 0.3), dt=0.05)[0, -1].mean(), 16, rtol=0.05)
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time_ns\n0\n0.25\n0.5\n0.75\n", "coordinates but no values"),
+        ("time_ns;counts\n0;2.5e-26\n0,25;9\n3,125;1\n", "line 2 has a decimal point and line 3 a decimal comma"),
+        ("time_ns;counts\n0,25;9\n3,125;1\n4;2.5e-26\n", "line 4 has a decimal point and line 2 a decimal comma"),
+    ],
+)
+def test_a_response_table_without_counts_or_with_two_decimal_marks_is_refused(tmp_path, text, cause):
+    np.save(tmp_path / "image.npy", at_30_db(sampled_decays(TIME_NS, pulse(TIME_NS)), 4))
+    (tmp_path / "irf.csv").write_text(text)
+    arguments = ["--irf", "irf.csv", "--axes", "y,x,time", "--dt-ns", 0.25, "--out", "out"]
+    assert cause in refusal("lifetime", "image.npy", *arguments, cwd=tmp_path)
+
+
 @pytest.mark.parametrize("baseline", ["auto", "off"])
 def test_negative_noise_around_a_baseline_biases_no_lifetime(lifetime, baseline):
     decays = sampled_decays(TIME_NS, pulse(TIME_NS), [2, 5])

@@ -84,7 +84,9 @@ impl Lifetimes {
         let names = lifetime::band_names(&self.input.pixels.channels);
         let (maps, bands) = self.write_maps(&folder, &names, context)?;
         if bands.iter().all(|band| band.lifetime_ns.is_none()) {
-            let error = Error::input("no pixel holds a decay that stands out of the noise; check --axes, or try --bin");
+            let error = Error::input(
+                "no pixel holds a decay that stands out of the noise and falls within the record; check --axes, or try --bin",
+            );
             return Err(self.input.file.iter().fold(error, |error, file| error.in_file(file)));
         }
         let entries = self.entries(&bands);

@@ -21,6 +21,10 @@ use crate::progress::Progress;
 const DETECTABLE: f64 = 5.0;
 /// The most that noise may make an average lifetime exceed that of the best single exponential.
 const MAX_RATIO: f64 = 8.0;
+/// A lifetime longer than the record is kept only up to this many records, and only if the standard
+/// error of the first moment, which rests most on extrapolation, is at most this share of it.
+const MAX_RECORDS: f64 = 3.0;
+const MAX_MOMENT_ERROR: f64 = 0.3;
 
 /// The results of consecutive pixels, band by band.
 #[derive(Clone, Debug)]
@@ -29,7 +33,7 @@ pub struct BandBlock {
     pub pixels: Range<usize>,
     /// The sum of each decay; NaN where too much of it is missing.
     pub intensity: Vec<f32>,
-    /// Each decay's average lifetime; NaN where it is too dim to have one.
+    /// Each decay's average lifetime; NaN where it is too dim to have one, or too slow for the record.
     pub lifetime_ns: Vec<f32>,
 }
 
@@ -121,6 +125,8 @@ struct Rung {
 struct Band<'a> {
     calibration: &'a Calibration,
     pulse: Trace,
+    /// The number of fitted samples.
+    record: f64,
     ones: Vec<f32>,
     rungs: Vec<Rung>,
 }
@@ -129,7 +135,8 @@ impl<'a> Band<'a> {
     fn new(calibration: &'a Calibration) -> Self {
         let weights = &calibration.setup.weights;
         let pulse = calibration.setup.pulse.trace(weights.len());
-        let mut band = Self { calibration, pulse, ones: vec![1.0; weights.len()], rungs: Vec::new() };
+        let record = calibration.setup.fitted_samples() as f64;
+        let mut band = Self { calibration, pulse, record, ones: vec![1.0; weights.len()], rungs: Vec::new() };
         band.rungs = (0..RUNGS).map(|rung| band.rung(rung, weights)).collect();
         band
     }
@@ -182,11 +189,22 @@ impl<'a> Band<'a> {
         let area = (1.0 - share) * dot(&below.moments[0], decay) + share * dot(&above.moments[0], decay);
         let moment = (1.0 - share) * dot(&below.moments[1], decay) + share * dot(&above.moments[1], decay);
         let single = rung_lifetime(rung as f64 + f64::from(share), decay.len());
-        if area > 0.0 && moment > 0.0 {
-            lifetime_of_mean_index(f64::from(moment / area)).min(MAX_RATIO * single)
-        } else {
-            single
-        }
+        let has_moments = area > 0.0 && moment > 0.0;
+        let lifetime =
+            if has_moments { lifetime_of_mean_index(f64::from(moment / area)).min(MAX_RATIO * single) } else { single };
+        let is_measured = lifetime <= self.record
+            || has_moments
+                && lifetime <= MAX_RECORDS * self.record
+                && self.moment_error(decay, pair, share) <= MAX_MOMENT_ERROR * f64::from(moment);
+        if is_measured { lifetime } else { f64::NAN }
+    }
+
+    /// The standard error of a decay's first moment.
+    #[cold]
+    fn moment_error(&self, decay: &[f32], [below, above]: [&Rung; 2], share: f32) -> f64 {
+        let filter = below.moments[1].iter().zip(&above.moments[1]).map(|(a, b)| (1.0 - share) * a + share * b);
+        let variances = decay.iter().map(|&value| self.calibration.noise.variance(value.into()));
+        filter.zip(variances).map(|(weight, variance)| f64::from(weight).powi(2) * variance).sum::<f64>().sqrt()
     }
 
     /// The same, with filters made for the samples that this decay has. The fit fills its gaps in the sum.

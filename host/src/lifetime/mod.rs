@@ -17,6 +17,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod totals;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,7 @@ pub use bands::{band_names, time_step_ns};
 pub use calibration::{Calibration, MeanDecay};
 pub use estimator::{BandBlock, Estimator};
 pub use response::Response;
+pub use totals::Totals;
 
 use crate::array::{Array, Axis, AxisKind};
 use crate::model::require;
@@ -144,46 +146,4 @@ pub fn describe(signature: &[f64], channels: &Channels, response: &Response) -> 
     let mut totals = Totals::new(channels);
     totals.add(&Estimator::new(&deconvolution).block(&pixel[0], 0..1));
     Ok(totals.summaries())
-}
-
-/// Adds up blocks of pixels into a summary of each band.
-pub struct Totals {
-    names: Vec<String>,
-    /// For each band: the intensity, that of the pixels with a lifetime, and their sum of intensity times lifetime.
-    sums: Vec<[f64; 3]>,
-}
-
-impl Totals {
-    /// The totals of no pixels.
-    pub fn new(channels: &Channels) -> Self {
-        let names = band_names(channels);
-        Self { sums: vec![[0.0; 3]; names.len()], names }
-    }
-
-    /// Adds a block.
-    pub fn add(&mut self, block: &BandBlock) {
-        let planes = block.intensity.chunks_exact(block.len()).zip(block.lifetime_ns.chunks_exact(block.len()));
-        for ([all, timed, moment], (intensities, lifetimes)) in self.sums.iter_mut().zip(planes) {
-            for (&intensity, &lifetime) in intensities.iter().zip(lifetimes).filter(|(value, _)| value.is_finite()) {
-                *all += f64::from(intensity);
-                if lifetime.is_finite() {
-                    // An offset that was left in can make a lit pixel's sum negative.
-                    let weight = f64::from(intensity.max(f32::MIN_POSITIVE));
-                    *timed += weight;
-                    *moment += weight * f64::from(lifetime);
-                }
-            }
-        }
-    }
-
-    /// Each band's share, and its pixels' lifetimes averaged by intensity.
-    pub fn summaries(&self) -> Vec<BandSummary> {
-        let total: f64 = self.sums.iter().map(|sums| sums[0]).sum();
-        let summary = |(name, &[all, timed, moment]): (&String, &[f64; 3])| BandSummary {
-            name: name.clone(),
-            share: all / total,
-            lifetime_ns: (timed > 0.0).then(|| moment / timed),
-        };
-        self.names.iter().zip(&self.sums).map(summary).collect()
-    }
 }

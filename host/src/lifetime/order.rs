@@ -3,7 +3,7 @@
 use super::laguerre::{Expansion, apply, locate};
 use super::mixture::{Mixture, Setup};
 use super::noise::Noise;
-use super::pulse::{RUNGS, lifetime_of_mean_index, rung_lifetime};
+use super::pulse::{RUNGS, lifetime_of_mean_index, pole, rung_lifetime};
 
 /// The most Laguerre functions.
 pub const MAX_ORDER: usize = 12;
@@ -13,6 +13,8 @@ const STRETCHES: [f64; 6] = [1.0, 0.7, 1.4, 0.5, 2.0, 0.35];
 const GROUPS: usize = 6;
 /// Noise averages out over pixels and bias does not, so the choice suits means of this many.
 const AVERAGED_PIXELS: f64 = 4.0;
+/// The most bias on a single exponential. However dim the pixels, no more is traded for less noise.
+const MAX_BIAS: f64 = 0.02;
 
 /// The order and stretch with the least expected error in the lifetimes of these decays.
 ///
@@ -38,6 +40,7 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
         if reference.lifetime.is_nan() {
             continue;
         }
+        let single: Vec<f64> = pulse.decayed(pole(scale)).window().collect();
         for (index, stretch) in STRETCHES.iter().enumerate() {
             let mut expansion = expansion(stretch * scale);
             for order in orders.clone() {
@@ -48,7 +51,9 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
                     (0..samples).map(|at| slope(at).powi(2) * noise.variance(reference.values[at])).sum();
                 let bias = lifetime_of_mean_index(first / total) - reference.lifetime;
                 let error = (bias * bias + variance * noise_weight) / reference.lifetime.powi(2);
-                errors[order][index] += if total > 0.0 && first > 0.0 { error } else { f64::INFINITY };
+                let single_bias = lifetime_of_mean_index(apply(moment, &single) / apply(area, &single)) / scale - 1.0;
+                let is_sound = total > 0.0 && first > 0.0 && single_bias.abs() <= MAX_BIAS;
+                errors[order][index] += if is_sound { error } else { f64::INFINITY };
             }
         }
     }

@@ -41,7 +41,7 @@ pub fn page(findings: &Findings, summary: &Summary) -> Page {
             .map(|(band, plane)| Series::points(&band.name, &samples, plane.iter().map(|&value| f64::from(value))));
         page.figure(Plot::new("Lifetime by sample", "sample", "lifetime (ns)").with_all(series));
     } else {
-        page.text("Grey pixels are excluded, or too dim to have a lifetime. --bin pools the light of neighbours.");
+        page.text("Grey pixels are excluded, or too dim for their lifetime to be measured. --bin pools the light of neighbours.");
         let maps = |preview| {
             let maps = bands.iter().enumerate().map(move |(index, band)| Map::new(&band.name, preview, index));
             maps.map(|map| if few { map } else { map.small() })
@@ -60,7 +60,7 @@ pub fn page(findings: &Findings, summary: &Summary) -> Page {
     let decays = bands.iter().zip(findings.decays).filter_map(|(band, decay)| Some((band, decay.as_ref()?)));
     let plots = decays.map(|(band, decay)| decay_plot(&band.name, decay, findings.step_ns));
     page.figures(plots.map(|plot| if bands.len() > 2 { plot.small() } else { plot }));
-    page.table("Means weighted by intensity, and the parameters that the data chose", findings.table);
+    page.table("Winsorised means weighted by intensity, and the parameters that the data chose", findings.table);
     page
 }
 

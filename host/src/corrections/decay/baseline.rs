@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::pulse::{Pulse, recorded};
+use super::tail::{Tail, are_counts};
 use super::{Runs, level, mean};
 use crate::Result;
 use crate::corrections::{Frame, scan};
@@ -32,6 +33,7 @@ pub enum Baseline {
 /// A sample of an image's decays, and the dark stretch of each band.
 pub struct Survey {
     decays: Vec<f32>,
+    mean: Vec<f32>,
     cells: usize,
     samples: usize,
     bands: Vec<Option<(Pulse, Range<usize>)>>,
@@ -55,7 +57,7 @@ impl Survey {
         }
         let spans = recorded(&mean, samples);
         let idle_cells = (0..cells).filter(|cell| !spans[cell / samples].contains(cell)).collect();
-        Self { decays, cells, samples, bands, idle_cells }
+        Self { decays, mean, cells, samples, bands, idle_cells }
     }
 
     /// Each band's level without light: zero if it is lost in the noise, and `None` if no clean
@@ -68,7 +70,7 @@ impl Survey {
         let (pulse, quiet) = self.bands[band].as_ref()?;
         let decays = self.decays.chunks_exact(self.cells).map(|decay| &decay[band * self.samples..][..self.samples]);
         let (mut levels, mut points) = (Vec::new(), Vec::new());
-        for decay in decays {
+        for decay in decays.clone() {
             let before = &decay[quiet.clone()];
             levels.push(level(before, 1) as f32);
             // Brightness and level use different samples, so that they share no noise.
@@ -78,8 +80,17 @@ impl Survey {
         points.retain(|point| (point[0] + point[1]).is_finite());
         let overall = Some(level(&levels, 1)).filter(|level| level.is_finite())?;
         let (light, light_error) = light_before_pulse(&points);
-        let dark = overall - light.min(overall.max(0.0));
+        let mut dark = overall - light.min(overall.max(0.0));
         let error = (f64::from(pulse.noise) / (quiet.len() as f64).sqrt()).hypot(light_error);
+        // A counter's laser fires so often that decays last into the next pulse, and dim pixels do
+        // not show that by their brightness.
+        let tail = Tail::of(&self.mean[band * self.samples..][..self.samples], pulse.rise.end);
+        if let Some(tail) = tail.filter(|_| are_counts(decays.map(|decay| &decay[quiet.clone()]))) {
+            if overall <= tail.most_light + SIGNIFICANT * error {
+                return Some(0.0);
+            }
+            dark = dark.min(tail.floor).max(0.0);
+        }
         Some(if dark.abs() > (SIGNIFICANT * error).max(NEGLIGIBLE * f64::from(pulse.height)) { dark } else { 0.0 })
     }
 

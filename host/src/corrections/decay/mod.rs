@@ -4,6 +4,7 @@ pub mod alignment;
 pub mod baseline;
 mod matching;
 mod pulse;
+mod tail;
 
 pub use alignment::{Align, Jitter};
 pub use baseline::Baseline;

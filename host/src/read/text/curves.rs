@@ -82,14 +82,14 @@ fn words(name: &str) -> Vec<String> {
 fn coordinate_column(table: &Table, columns: &[Vec<f64>]) -> Option<usize> {
     const NAMES: [&str; 9] = ["wavelength", "wavelengths", "lambda", "λ", "time", "nm", "ns", "ps", "index"];
     const LIGHT_NM: std::ops::Range<f64> = 150.0..2500.0;
-    if columns.len() == 1 {
-        return None;
-    }
     let is_named = |name: &str, wanted: &str| matches!(&words(name)[..], [first, ..] if first == wanted);
     let named = NAMES.iter().find_map(|wanted| table.header.iter().position(|name| is_named(name, wanted)));
     let first = &columns[0];
     let steps = |order: fn(&f64, &f64) -> bool| first.windows(2).filter(|pair| order(&pair[0], &pair[1])).count();
     let is_ordered = steps(f64::lt).max(steps(f64::gt)) * 10 >= (first.len() - 1) * 9;
+    if columns.len() == 1 {
+        return named.filter(|_| is_ordered);
+    }
     let has_unit =
         table.header.first().and_then(|name| words(name).pop()).is_some_and(|unit| NAMES.contains(&unit.as_str()));
     named.or((is_ordered || has_unit || first.iter().all(|nm| LIGHT_NM.contains(nm))).then_some(0))

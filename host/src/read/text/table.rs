@@ -72,8 +72,19 @@ pub struct Table {
     /// The rows below the header, of which there is at least one. Each has [`Self::width`] cells.
     pub rows: Vec<Row>,
     file: Option<PathBuf>,
-    /// The mark that starts decimals, unless the table leaves it open.
-    decimal_mark: Option<char>,
+    decimal_mark: DecimalMark,
+}
+
+/// What a table's numbers show of the mark that starts decimals.
+#[derive(Clone, Copy, Debug)]
+enum DecimalMark {
+    Known(char),
+    Open,
+    /// Both are used. These are the first lines with each.
+    Mixed {
+        point_line: usize,
+        comma_line: usize,
+    },
 }
 
 /// A name without what people vary when they type it.
@@ -216,8 +227,13 @@ impl Table {
             Cell::Missing => Ok(None),
             Cell::Number(value, _) => Ok(Some(value)),
             Cell::Ambiguous { mark, decimal, grouped } => match self.decimal_mark {
-                Some(decimal_mark) => Ok(Some(if mark == decimal_mark { decimal } else { grouped })),
-                None => Err(refuse(&format!(
+                DecimalMark::Known(decimal_mark) => Ok(Some(if mark == decimal_mark { decimal } else { grouped })),
+                DecimalMark::Mixed { point_line, comma_line } => Err(self.refusal(format!(
+                    "line {point_line} has a decimal point and line {comma_line} a decimal comma, so {:?} may be \
+                     {decimal} or {grouped}; use one decimal mark throughout",
+                    row.cell(column)
+                ))),
+                DecimalMark::Open => Err(refuse(&format!(
                     "may be {decimal} or {grouped}; use one decimal mark and no thousands separator"
                 ))),
             },
@@ -265,17 +281,21 @@ impl Table {
 }
 
 /// The mark that the numbers show or, if none shows any, the one that is usual with the separator.
-fn decimal_mark(rows: &[Row], separator: u8) -> Option<char> {
+fn decimal_mark(rows: &[Row], separator: u8) -> DecimalMark {
     let usual = if separator == b';' { ',' } else { '.' };
     let (mut shown, mut doubtful) = (None, false);
-    for cell in rows.iter().flat_map(Row::filled).map(Cell::of) {
+    for (line, cell) in rows.iter().flat_map(|row| row.filled().map(|cell| (row.line, Cell::of(cell)))) {
         match cell {
-            Cell::Number(_, Some(mark)) if *shown.get_or_insert(mark) != mark => return None,
+            Cell::Number(_, Some(mark)) => match *shown.get_or_insert((mark, line)) {
+                ('.', point_line) if mark == ',' => return DecimalMark::Mixed { point_line, comma_line: line },
+                (',', comma_line) if mark == '.' => return DecimalMark::Mixed { point_line: line, comma_line },
+                _ => {}
+            },
             Cell::Ambiguous { mark, .. } => doubtful |= mark != usual,
             _ => {}
         }
     }
-    shown.or((!doubtful).then_some(usual))
+    shown.map(|(mark, _)| mark).or((!doubtful).then_some(usual)).map_or(DecimalMark::Open, DecimalMark::Known)
 }
 
 fn no_column(names: &[&str], header: &[String]) -> Error {
