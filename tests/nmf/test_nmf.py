@@ -228,7 +228,7 @@ def test_a_known_dye_is_held_beside_a_learned_background(tmp_path, rng):
     np.savetxt(tmp_path / "dye.csv", np.c_[bands, spectra[:, 0]], delimiter=",", header="nm,dye", comments="")
     arguments = ("--axes", "y,x,emission", "--emission-nm", "500:10:700", "--known", tmp_path / "dye.csv")
     run("nmf", tmp_path / "stack.npy", *arguments, "--out", tmp_path)
-    assert (tmp_path / "signatures.csv").read_text().startswith("emission_nm,component 1,dye\n")
+    assert (tmp_path / "signatures.csv").read_text().startswith("emission_nm,Component 1,dye\n")
     found = curves(tmp_path / "signatures.csv")[1]
     assert np.abs(found[:, ::-1] - spectra / spectra.sum(0)).sum(0).max() < 0.02
 

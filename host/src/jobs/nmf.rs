@@ -13,6 +13,7 @@ use crate::lifetime::{self, BandSummary, Response};
 use crate::model::Model;
 use crate::nmf::{self, Fit};
 use crate::output::{self, AbundanceWriter, Directory, Folder, Maps, Summary, Table};
+use crate::pixels::Channels;
 use crate::references::Match;
 use crate::regions::Regions;
 use crate::report::nmf::Findings;
@@ -118,6 +119,9 @@ impl Factorisation {
         let names: Vec<_> = model.components.iter().map(|component| component.name.clone()).collect();
         folder.write("model.json", model.to_json())?;
         folder.table("signatures.csv", &signature_table(model, &names))?;
+        if model.channels.modes.len() > 1 {
+            folder.table("channels.csv", &channel_table(&model.channels))?;
+        }
         let decays = decay_table(&names, &self.decays);
         if !decays.rows.is_empty() {
             folder.table("lifetimes.csv", &decays)?;
@@ -203,6 +207,22 @@ pub(super) fn signature_table(model: &Model, names: &[String]) -> Table {
     let mut table = Table::curves(&axis, names, &columns);
     if axis.kind.is_none() {
         table.header[0] = "channel".into();
+    }
+    table
+}
+
+/// For each row of the signatures, where it lies along each mode.
+fn channel_table(channels: &Channels) -> Table {
+    let mut header = vec!["channel".to_owned()];
+    let mut rows: Vec<Vec<f64>> = vec![Vec::new()];
+    for mode in &channels.modes {
+        header.push(output::axis_heading(mode));
+        let coordinates = mode.coordinates();
+        rows = rows.iter().flat_map(|row| coordinates.iter().map(move |&at| [&row[..], &[at]].concat())).collect();
+    }
+    let mut table = Table::new(&header);
+    for (cell, row) in rows.into_iter().enumerate() {
+        table.push(std::iter::once(cell.into()).chain(row.into_iter().map(Into::into)));
     }
     table
 }

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const MAX_POINTS: usize = 40_000;
 /// A pixel is lit if its sum is this many times the noise of its sum.
 const LIT: f64 = 5.0;
+/// With fewer lit pixels than this for each component, the components are those pixels' own noise.
+const LIT_PER_COMPONENT: u64 = 10;
 /// A pixel is impaired if missing values raise the variance of its coordinates by this factor.
 const IMPAIRED: f32 = 1.1;
 
@@ -148,5 +150,17 @@ impl Cloud {
         let impaired =
             kept.iter().filter(|pixel| pixel.projection.inflation > IMPAIRED).count() as f64 / kept.len() as f64;
         Ok(Self { points, patterns, impaired, lit, counted, missing, squares })
+    }
+
+    /// Refuses a rank that was chosen from the data if too few pixels bear it out.
+    pub fn check_support(&self) -> Result<()> {
+        if self.lit >= LIT_PER_COMPONENT * self.patterns.ncols() as u64 {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "the counts are too low to choose a rank: only {} of {} pixels are brighter than the noise; \
+             average neighbouring pixels with --bin, or give --rank",
+            self.lit, self.counted
+        )))
     }
 }

@@ -63,17 +63,29 @@ impl Fit {
     /// Reasons to doubt the result, each with what would help.
     pub fn warnings(&self) -> Vec<String> {
         let Self { model, evidence, vertices, .. } = self;
-        let (rank, significant) = (model.rank(), evidence.significant);
+        let (rank, significant) = (model.rank(), evidence.significant + self.absent.len());
         let named = |doubtful: fn(&Vertex) -> bool| {
             let components = model.components.iter().zip(vertices).filter(|(_, vertex)| doubtful(vertex));
             Some(components.map(|(component, _)| component.name.as_str()).collect::<Vec<_>>().join(", "))
                 .filter(|names| !names.is_empty())
         };
         let mut warnings = Vec::new();
+        if !self.absent.is_empty() {
+            warnings.push(format!(
+                "The data show no separate signal of {}. Such a dye is absent, too weak, or has another spectrum here.",
+                self.absent.join(", ")
+            ));
+        }
         if model.noise.is_none() {
             warnings.push(
                 "There are too few channels or pixels to measure the noise, so nothing confirms the rank.".into(),
             );
+        } else if self.automatic && rank + 1 == model.channels.count() {
+            warnings.push(format!(
+                "{0} channels cannot confirm rank {rank}: what was taken for noise may be a further component. \
+                 If the sample holds {0}, give --rank {0}.",
+                rank + 1
+            ));
         } else if !evidence.clear {
             warnings.push(format!(
                 "The eigenvalues fall to the noise without a step, as they do when signatures vary from place to \
@@ -81,11 +93,13 @@ impl Fit {
             ));
         } else if significant < rank {
             warnings.push(format!(
-                "Only {significant} of the {rank} components rise above the noise; the others may be noise."
+                "Only {} of the {rank} components rise above the noise; the others may be noise.",
+                evidence.significant
             ));
         } else if significant > rank {
             warnings.push(format!(
-                "{significant} components rise above the noise, and rank {rank} leaves some in the residual."
+                "{} components rise above the noise, and rank {rank} leaves some in the residual.",
+                evidence.significant
             ));
         }
         if let Some(names) = named(|vertex| !vertex.fixed) {
@@ -103,7 +117,11 @@ impl Fit {
                 "Noise moves a typical pixel's fraction of {names} by more than 0.15; --bin would lower it."
             ));
         }
-        if model.noise.is_some() && significant >= rank && rank > 2 && evidence.eigenvalues[rank - 1] < LEAST_EIGENVALUE
+        let shown = rank - self.absent.len();
+        if model.noise.is_some()
+            && significant >= rank
+            && shown > 2
+            && evidence.eigenvalues[shown - 1] < LEAST_EIGENVALUE
         {
             warnings.push(
                 "Noise rounds off the corners of the cloud, so the simplex may be turned; --bin would sharpen it."

@@ -92,6 +92,10 @@ pub struct Fit {
     pub scatter: DMatrix<f64>,
     /// Whether a quite different simplex fits as well.
     pub rivalled: bool,
+    /// The names of the known spectra that the data do not show.
+    pub absent: Vec<String>,
+    /// Whether the rank was chosen from the data.
+    pub automatic: bool,
 }
 
 /// Fits one model to the pixels of all inputs.
@@ -100,6 +104,10 @@ pub fn fit(inputs: &[Pixels], settings: &Settings, seed: u64, progress: &dyn Pro
     let known = known_signatures(&pool, settings)?;
     let (subspace, evidence) = Subspace::find(pool.sample(seed, progress)?, settings.rank, &known, seed, progress)?;
     let cloud = Cloud::gather(&pool, &subspace, seed, progress)?;
+    let automatic = settings.rank == Rank::Auto;
+    if automatic {
+        cloud.check_support()?;
+    }
     let held = subspace.coordinates(&known);
     let simplex = match settings.method {
         Algorithm::Sisal => simplex::smallest(&cloud, &held, seed, progress)?,
@@ -121,7 +129,7 @@ pub fn fit(inputs: &[Pixels], settings: &Settings, seed: u64, progress: &dyn Pro
     order.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
     model.noise = subspace.channel_noise.clone();
     model.components.extend(order.iter().zip(1..).map(|(&k, place)| Component {
-        name: settings.known.get(k).map_or_else(|| format!("component {place}"), |known| known.name.clone()),
+        name: settings.known.get(k).map_or_else(|| format!("Component {place}"), |known| known.name.clone()),
         weight: weight(k),
         signature: signatures.column(k).iter().copied().collect(),
         factors: Vec::new(),
@@ -133,6 +141,8 @@ pub fn fit(inputs: &[Pixels], settings: &Settings, seed: u64, progress: &dyn Pro
         relative_error: (sums.squared_error / cloud.squares).sqrt(),
         converged: simplex.converged,
         rivalled: simplex.rivalled,
+        absent: subspace.absent.iter().map(|&k| settings.known[k].name.clone()).collect(),
+        automatic,
         scatter: simplex.fractions(&cloud.points.head(SCATTERED)).select_columns(&order),
         lit_pixels: cloud.lit,
         impaired: cloud.impaired,

@@ -10,6 +10,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::cloud::{Cloud, Points};
+use super::diagnosis;
 use crate::progress::Progress;
 use crate::{Error, Result};
 use sisal::Hinge;
@@ -20,6 +21,8 @@ const STARTS: usize = 4;
 const TRIAL_POINTS: usize = 12_000;
 /// Scores this close, which is a ratio of volumes, do not decide between two simplices.
 const TIE: f64 = 0.03;
+/// A difference in implausibility, about half as much again in negative values, that rules out neither simplex.
+const AS_PLAUSIBLE: f64 = 0.5;
 
 /// A simplex in the plane of unit sums. Vertices that are held come first.
 #[derive(Clone)]
@@ -103,7 +106,15 @@ pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Pr
     trials.retain(|(score, _)| score.is_finite());
     trials.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (score, best) = trials.first().ok_or_else(|| flat(rank))?;
-    let rivalled = trials.iter().any(|(other_score, other)| other_score - score < TIE && best.differs_from(other));
+    // Where the pixels reach the faces of both orientations, the smaller one need not be the true one.
+    let settled = |simplex: &Simplex| edge::settle(&trial_points, simplex, fixed);
+    let plausible = |other: &Simplex| {
+        fixed == 0
+            && implausibility(cloud, other, fixed) < implausibility(cloud, &settled(best), fixed) + AS_PLAUSIBLE
+            && diagnosis::vertices(cloud, other, fixed).iter().all(|vertex| vertex.fixed)
+    };
+    let rival = trials.iter().find(|(_, other)| best.differs_from(other));
+    let rivalled = rival.is_some_and(|(other_score, other)| other_score - score < TIE || plausible(&settled(other)));
     progress.step(1)?;
 
     // A reflection that won by its signatures need not be a minimum, and would slide back.

@@ -1,6 +1,7 @@
 //! The few directions in which pixels differ by more than noise.
 
 mod evidence;
+mod few;
 mod level;
 mod projector;
 mod spectrum;
@@ -22,6 +23,9 @@ use spectrum::{MANY_PIXELS, Spectrum};
 
 /// Fewer pixels do not tell noise from signal.
 const LEAST_PIXELS_FOR_AUTO: usize = 32;
+/// A known signature lies outside the signal's subspace if the sine of its angle to it exceeds this.
+/// A tabulated spectrum that is a little off stays inside.
+const OUTSIDE: f64 = 0.25;
 
 /// The signal's subspace, and the noise within it.
 pub struct Subspace {
@@ -34,6 +38,8 @@ pub struct Subspace {
     pub misfit: f64,
     /// Each channel's standard deviation, if the data have room to show it.
     pub channel_noise: Option<Vec<f64>>,
+    /// The known signatures that the data do not show.
+    pub absent: Vec<usize>,
 }
 
 impl Subspace {
@@ -56,7 +62,9 @@ impl Subspace {
         }
         screen(&mut sample, least_pixels);
         let Spectrum { projector, evidence, variance } = spectrum::measure(&mut sample, least_rank, seed, progress)?;
-        let rank = if rank == Rank::Auto { evidence.significant.clamp(least_rank, MAX_RANK) } else { least_rank };
+        let absent = absent(&projector, evidence.significant, known);
+        let needed = (evidence.significant + absent.len()).min(MAX_RANK).min(projector.len());
+        let rank = if rank == Rank::Auto { needed.max(least_rank) } else { least_rank };
         if rank == 0 {
             return Err(Error::input("no signal rises above the noise; average neighbouring pixels with --bin"));
         }
@@ -79,12 +87,15 @@ impl Subspace {
         } else {
             let level = Level::fit(&pixels, freedom);
             let ordinary = pixels.iter().map(|&(sum, _)| level.expected(sum)).sum::<f64>() / pixels.len() as f64;
-            let left_out = evidence.eigenvalues.get(rank).map_or(1.0, |next| next / (ordinary * evidence.noise_edge));
+            let left_out = evidence
+                .eigenvalues
+                .get(rank - absent.len())
+                .map_or(1.0, |next| next / (ordinary * evidence.noise_edge));
             (level, left_out.max(1.0))
         };
         let channel_noise = (freedom > 0 && pixels.len() >= LEAST_PIXELS_FOR_AUTO)
             .then(|| variance.iter().map(|value| value.max(1e-6 * variance.mean()).sqrt()).collect());
-        Ok((Self { projector, summing, level, misfit, channel_noise }, evidence))
+        Ok((Self { projector, summing, level, misfit, channel_noise, absent }, evidence))
     }
 
     /// The coordinates of signatures, a column each.
@@ -122,6 +133,23 @@ fn screen(sample: &mut Sample, least_pixels: usize) {
     let ordinary =
         |row: &[f32]| row.iter().zip(&limits).fold(true, |all, (value, &limit)| all & (square(value) <= limit));
     sample.retain(&sample.rows().map(ordinary).collect::<Vec<_>>());
+}
+
+/// The known signatures that need a dimension beside the `significant` ones of the signal.
+fn absent(wide: &Projector, significant: usize, known: &DMatrix<f64>) -> Vec<usize> {
+    if known.is_empty() {
+        return Vec::new();
+    }
+    let (signal, known) = (wide.basis.columns(0, significant), scale_rows(known, &wide.noise.map(f64::recip)));
+    let beyond = |vectors: &DMatrix<f64>| vectors - signal * signal.tr_mul(vectors);
+    // Principal angles count dimensions, so two similar spectra cannot both claim one component.
+    let count = beyond(&known.clone().qr().q()).singular_values().iter().filter(|&&sine| sine > OUTSIDE).count();
+    let rest = beyond(&known);
+    let sine = |k: usize| rest.column(k).norm() / known.column(k).norm();
+    let mut order: Vec<usize> = (0..known.ncols()).collect();
+    order.sort_by(|&a, &b| sine(b).total_cmp(&sine(a)));
+    order.truncate(count);
+    order
 }
 
 /// A basis of the known signatures, and of the `learned` strongest directions beside them.

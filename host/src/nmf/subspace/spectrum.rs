@@ -8,8 +8,8 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::Evidence;
 use super::projector::{MAX_BASIS, Moments, Projection, Projector, dot};
+use super::{Evidence, few};
 use crate::Result;
 use crate::nmf::pool::Sample;
 use crate::progress::Progress;
@@ -21,7 +21,7 @@ const SETTLED: usize = 3;
 pub const MANY_PIXELS: usize = 200;
 const BLOCK_PIXELS: usize = 256;
 /// Noise below this share of the mean square is lost in the rounding of `f32`.
-const RESOLUTION: f64 = 1e-6;
+pub const RESOLUTION: f64 = 1e-6;
 
 /// What the iteration settles on.
 pub struct Spectrum {
@@ -180,6 +180,16 @@ fn first_guess(sample: &Sample, vectors: usize, seed: u64) -> Projector {
 /// Each channel's noise variance, in the data's units.
 fn noise_variance(round: &Round, projector: &Projector, signal: &DMatrix<f64>, eigenvalues: &[f64]) -> DVector<f64> {
     let ((channels, rank), count) = (signal.shape(), round.projections.len());
+    // Ledermann's bound: with a level for each channel, the noise could hide a further component.
+    let too_few = (channels - rank).pow(2) <= channels + rank;
+    if too_few && count >= MANY_PIXELS && projector.len() == channels {
+        let patterns = scale_rows(&projector.basis, &projector.noise);
+        let moments = &patterns * &round.moments.gram * patterns.transpose();
+        // A channel that is always empty has no noise to show.
+        if moments.diagonal().min() > RESOLUTION * moments.diagonal().mean() {
+            return few::variance(&moments, rank);
+        }
+    }
     let fitted = count as f64 / (count - projector.len()).max(1) as f64;
     let mut variance = round.unpredicted(&projector.basis).map_with_location(|channel, _, unpredicted| {
         // The other channels' own noise spoils their prediction, the more so the more this one matters.
@@ -188,8 +198,8 @@ fn noise_variance(round: &Round, projector: &Projector, signal: &DMatrix<f64>, e
         let variance = unpredicted * fitted * (1.0 - leverage).max(0.1);
         variance.max(RESOLUTION * round.squares[channel]) * projector.noise[channel].powi(2)
     });
-    // Too few channels (Ledermann's bound) or pixels determine one level, but not one a channel.
-    if (channels - rank).pow(2) < channels + rank || count < MANY_PIXELS {
+    // Too few channels or pixels determine one level, but not one a channel.
+    if too_few || count < MANY_PIXELS {
         variance.fill(variance.mean());
     }
     variance
