@@ -74,3 +74,17 @@ def test_constraints_with_the_wrong_solver_are_refused(tmp_path):
     arguments = ("nncp", tmp_path / "data.npy", *AXES, "--out", tmp_path / "out")
     assert "ao-admm" in refusal(*arguments, "--solver", "varpro", "--smooth", 1)
     assert "--smooth" in refusal(*arguments, "--smooth", -1)
+
+
+def test_a_known_dye_that_is_absent_takes_nothing_from_the_others(tmp_path):
+    truth = scene(rank=2, noise=5)
+    absent = np.exp(-(((WAVELENGTHS - 620) / 20) ** 2))
+    table = np.column_stack([WAVELENGTHS, truth.emission[:, 0], absent])
+    np.savetxt(tmp_path / "dyes.csv", table, delimiter=",", header="wavelength,green,red", comments="")
+    automatic, given = (
+        decompose(tmp_path, truth.values, *BANDS, "--known", tmp_path / "dyes.csv", "--rank", rank)
+        for rank in ("auto", 3)
+    )
+    assert automatic.summary["rank"] == 2 and automatic.score(truth) > 0.999
+    for result in (automatic, given):
+        assert any(warning.startswith("red was not found") for warning in result.summary["warnings"])

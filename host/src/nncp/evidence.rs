@@ -11,6 +11,8 @@ use crate::Result;
 
 /// CORCONDIA above this is accepted in practice.
 const TRILINEAR: f64 = 50.0;
+/// CORCONDIA says too little if the data determine less of the core than this.
+const DETERMINED: f64 = 0.7;
 /// Split-half agreement above this counts as the same components.
 const REPRODUCED: f64 = 0.9;
 /// Ranks tried beyond the last supported one.
@@ -60,15 +62,21 @@ impl Evidence {
     }
 
     fn is_supported(&self) -> bool {
-        self.is_significant()
-            && (self.core.corcondia >= TRILINEAR || self.split_half.is_some_and(|agreement| agreement >= REPRODUCED))
+        let trilinear = self.core.corcondia >= TRILINEAR;
+        let confirmed = |agreement| agreement >= REPRODUCED || (trilinear && self.core.determined >= DETERMINED);
+        self.is_significant() && self.split_half.map_or(trilinear, confirmed)
     }
 
     /// What speaks against this rank, if it is the result's.
     pub(super) fn warning(&self) -> Option<String> {
         let (rank, corcondia) = (self.rank, self.core.corcondia);
-        (!self.is_supported()).then(|| {
-            format!("Rank {rank} may be too high: CORCONDIA is {corcondia:.0}, and halves of the pixels do not confirm the components.")
+        if !self.is_supported() {
+            return Some(format!(
+                "Rank {rank} may be too high: halves of the pixels do not confirm the components, and CORCONDIA is {corcondia:.0}."
+            ));
+        }
+        (corcondia < 0.0).then(|| {
+            "CORCONDIA is below 0: two components may be hard to tell apart, or the data not trilinear.".into()
         })
     }
 }
@@ -100,10 +108,9 @@ pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, Stri
         Some(next) if !next.is_significant() => {
             format!("Rank {} lowers the error little more than fitting noise would.", next.rank)
         }
-        Some(next) => format!(
-            "Rank {} lowers the error, but its CORCONDIA is {:.0} and halves of the pixels do not confirm it.",
-            next.rank, next.core.corcondia
-        ),
+        Some(next) => {
+            format!("Rank {} lowers the error, but neither CORCONDIA nor halves of the pixels confirm it.", next.rank)
+        }
     };
     Ok((evidence, chosen, reason))
 }

@@ -25,6 +25,7 @@
 //! # Ok::<(), fluomix::Error>(())
 //! ```
 
+mod absence;
 mod ao_admm;
 mod corcondia;
 mod evidence;
@@ -123,6 +124,16 @@ pub fn fit(
             )
         }
     };
+    let mut warnings = problem.warnings();
+    if let Some(index) = absence::unneeded(&search, channels, survey, known, &chosen.state)? {
+        let finding = format!("{} was not found: the fit is as good without it", known[index].name);
+        if settings.rank == Rank::Auto {
+            let mut fit = fit(channels, survey, backend, settings, &absence::without(known, index), progress)?;
+            fit.warnings.push(format!("{finding}, so it is left out."));
+            return Ok(fit);
+        }
+        warnings.push(format!("{finding}, so its map is arbitrary. Leave it out, or use --rank auto."));
+    }
     let rank = chosen.state.factors.rank();
     let start = if chosen.solver == solver { chosen } else { search.best(rank, solver, None)? };
 
@@ -139,7 +150,6 @@ pub fn fit(
 
     let mut model = Model::new(Method::Nncp, channels.clone(), problem.components(&state, settings.sum_to_one));
     model.sum_to_one = settings.sum_to_one;
-    let mut warnings = problem.warnings();
     if !state.converged {
         warnings.push(format!(
             "The fit did not converge in {} passes; raise --max-passes or lower the rank.",

@@ -21,6 +21,8 @@ const STARTS_A_ROUND: usize = 3;
 const FEW_PIXELS: usize = 64;
 /// Two fits are the same minimum if their least alike components are this congruent.
 const SAME_MINIMUM: f64 = 0.99;
+/// Or if their costs differ by less than this share.
+const SAME_COST: f64 = 1e-4;
 /// Alternating steps that bring a random start to where Gauss-Newton steps can be trusted.
 const WARM_UP_STEPS: usize = 3;
 
@@ -83,6 +85,7 @@ pub struct Found {
     pub starts_at_best: usize,
 }
 
+#[derive(Clone, Copy)]
 pub struct Search<'a> {
     pub problem: &'a Problem<'a>,
     pub sample: &'a Sample,
@@ -102,6 +105,10 @@ impl Search<'_> {
         if halves[1].count() >= rank {
             let (first, second) = rayon::join(|| restart(&halves[0], 0), || restart(&halves[1], 1));
             searches = vec![first?, second?];
+            for own in 0..2 {
+                let other = searches[1 - own].best.factors.clone();
+                self.borrow_minimum(&mut searches[own], &halves[own], solver, other)?;
+            }
         }
         let split_half = (searches.len() == 2).then(|| searches[0].best.factors.agreement(&searches[1].best.factors));
         let settled = split_half
@@ -123,6 +130,18 @@ impl Search<'_> {
             starts: searches.iter().map(|trials| trials.starts).sum(),
             starts_at_best: searches.iter().map(|trials| trials.at_best).sum(),
         })
+    }
+
+    /// Halves that disagree only because one missed the best minimum say nothing about the rank. So
+    /// a half also tries the other's fit, and takes it if it is clearly better on its own pixels.
+    fn borrow_minimum(&self, trials: &mut Trials, half: &Sample, solver: Solver, other: Factors) -> Result<()> {
+        if !trials.futile && trials.best.factors.agreement(&other) < SAME_MINIMUM {
+            let borrowed = self.refine(solver, other, &Data { sample: half, all: None }, Effort::Trial)?;
+            if borrowed.cost * (1.0 + SAME_COST) < trials.best.cost {
+                (trials.best, trials.at_best) = (borrowed, 0);
+            }
+        }
+        Ok(())
     }
 
     /// Runs `solver` from `factors`.
@@ -158,7 +177,7 @@ impl Search<'_> {
             ends.extend(round.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
             let best = lowest(&ends);
             let same = |end: &&State| {
-                end.cost <= best.cost * (1.0 + 1e-4) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
+                end.cost <= best.cost * (1.0 + SAME_COST) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
             };
             let at_best = ends.iter().filter(same).count();
             let futile = below.is_some_and(|below| gain(self.problem, sample, below, best) < LEAST_GAIN);
