@@ -24,6 +24,11 @@ def test_the_leica_images_hold_three_dyes(data, tmp_path, arguments):
     assert sorted(wavelengths[emission.argmax(0)]) == [530, 570, 610]
 
 
+def test_binning_the_leica_images_does_not_turn_their_offset_into_dyes(data, tmp_path):
+    result = decompose(tmp_path, data / "leica_3dye_multiexc" / "experiment.toml", "--bin", 4, axes=())
+    assert result.summary["rank"] == 3 and "too few channels" in result.summary["rank_reason"]
+
+
 def test_amino_acids_follow_their_concentrations(data, tmp_path):
     file = data / "amino" / "claus.mat"
     run("nncp", file, "--var", "X", "--axes", "sample,emission,excitation", "--out", tmp_path)

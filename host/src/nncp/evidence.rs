@@ -92,10 +92,11 @@ pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, Stri
         let found = search.best(rank, Solver::Varpro, Some(&below))?;
         let entry = Evidence::new(search, &found, Some(&below));
         below = found.state.factors.clone();
-        if entry.is_supported() && found.state.all_alive() {
+        let testable = search.problem.tests_rank(rank);
+        if testable && entry.is_supported() && found.state.all_alive() {
             chosen = found;
         }
-        let exhausted = !entry.is_significant() || rank >= chosen.state.factors.rank() + LOOK_AHEAD;
+        let exhausted = !testable || !entry.is_significant() || rank >= chosen.state.factors.rank() + LOOK_AHEAD;
         evidence.push(entry);
         if exhausted {
             break;
@@ -107,6 +108,9 @@ pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, Stri
         None => format!("Rank {rank} is the highest that can be fitted to these data."),
         Some(next) if !next.is_significant() => {
             format!("Rank {} lowers the error little more than fitting noise would.", next.rank)
+        }
+        Some(next) if !search.problem.tests_rank(next.rank) => {
+            format!("Rank {} lowers the error, but too few channels are observed to confirm it.", next.rank)
         }
         Some(next) => {
             format!("Rank {} lowers the error, but neither CORCONDIA nor halves of the pixels confirm it.", next.rank)

@@ -84,6 +84,14 @@ impl<'a> Problem<'a> {
         self.known.len().max(1)..=MAX_RANK.min(self.lit_pixels).min((self.channel_count() - 1).max(1))
     }
 
+    /// Whether the data put the model to any test at this rank. `R` signatures span a subspace with
+    /// `R (M - R)` degrees of freedom; spectra that have as many can match it whatever it is.
+    /// Data that test no model beyond rank 1 leave the choice to non-negativity alone.
+    pub fn tests_rank(&self, rank: usize) -> bool {
+        let untestable = (self.channel_count() + 2).saturating_sub(self.grid().modes()[1].end);
+        rank < untestable || untestable <= 2 || !self.known.is_empty()
+    }
+
     pub fn check_rank(&self, rank: usize) -> Result<()> {
         let (least, most) = self.ranks().into_inner();
         if rank < least {
