@@ -6,6 +6,10 @@ use std::collections::VecDeque;
 use nalgebra::{DMatrix, DVector};
 
 const MEMORY: usize = 12;
+/// The size of the rounding noise in a step. Differences this small would send a leap anywhere.
+const NOISE: f64 = 1e-6;
+/// Results nearer than this to the last one remembered tell little, and would push out those that do.
+const DISTINCT: f64 = 2e-5;
 
 /// The latest results of an iteration, and the moves that led to them.
 #[derive(Default)]
@@ -22,7 +26,7 @@ impl Anderson {
         let turns: Vec<_> = self.history.iter().map(|(_, earlier)| &moved - earlier).collect();
         let mut gram = DMatrix::from_fn(turns.len(), turns.len(), |i, j| turns[i].dot(&turns[j]));
         for i in 0..turns.len() {
-            gram[(i, i)] += 1e-10 * gram[(i, i)] + self.caution * moved.norm_squared();
+            gram[(i, i)] += 1e-10 * gram[(i, i)] + NOISE * NOISE + self.caution * moved.norm_squared();
         }
         let shares =
             gram.cholesky().map(|gram| gram.solve(&DVector::from_fn(turns.len(), |i, _| turns[i].dot(&moved))));
@@ -32,8 +36,10 @@ impl Anderson {
                 .zip(&shares)
                 .fold(next.clone(), |leap, ((earlier, _), &share)| leap - (&next - earlier) * share)
         });
-        self.history.push_front((next, moved));
-        self.history.truncate(MEMORY);
+        if self.history.front().is_none_or(|(last, _)| (&next - last).amax() > DISTINCT) {
+            self.history.push_front((next, moved));
+            self.history.truncate(MEMORY);
+        }
         self.caution /= 3.0;
         leap
     }
@@ -41,6 +47,5 @@ impl Anderson {
     /// Notes that the last guess was worse than a plain step.
     pub fn hold_back(&mut self) {
         self.caution = (self.caution * 30.0).clamp(1e-4, 1.0);
-        self.history.truncate(2);
     }
 }

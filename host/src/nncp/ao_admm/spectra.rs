@@ -7,7 +7,7 @@ use super::roughness::Roughness;
 
 const ITERATIONS: usize = 200;
 /// ADMM stops when its residuals are this share of the way that it has come.
-const TOLERANCE: f64 = 1e-3;
+const TOLERANCE: f64 = 1e-4;
 
 /// Minimise `tr(F G F') - 2 tr(F' R)` plus the roughness penalty, over `F >= 0`.
 pub struct Subproblem<'a> {
