@@ -44,4 +44,10 @@ impl Error {
         }
         self
     }
+
+    /// As [`Self::in_file`], for data that may have come from memory instead.
+    #[must_use]
+    pub fn in_any(self, path: Option<&Path>) -> Self {
+        path.into_iter().fold(self, Self::in_file)
+    }
 }

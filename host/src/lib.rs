@@ -6,6 +6,7 @@
 
 pub mod array;
 pub mod backend;
+mod check;
 pub mod classify;
 pub mod compare;
 pub mod corrections;

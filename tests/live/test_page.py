@@ -170,7 +170,7 @@ def test_the_page_has_the_device_learn_a_model_and_switch_to_it(live, page):
     expect(page.locator("#maps h2")).to_have_text(["intensity", "Residual"])
     page.get_by_role("button", name="On the device").click()
     page.get_by_role("button", name="Use learned model").click()
-    expect(page.locator("#maps h2")).to_have_text(["component 1", "component 2", "component 3", "Residual"])
+    expect(page.locator("#maps h2")).to_have_text(["Component 1", "Component 2", "Component 3", "Residual"])
     assert scan.interrupt()["lost_pixels"] == 0
 
 

@@ -203,11 +203,7 @@ pub fn lifetime(py: Python, source: Source, keywords: Keywords) -> PyResult<Outc
             Ok(())
         })?;
         let (bands, warnings) = (totals.summaries(), fitted.deconvolution.warnings(&names, &fitted.decays));
-        if bands.iter().all(|band| band.lifetime_ns.is_none()) {
-            return Err(Error::input(
-                "no pixel holds a decay that stands out of the noise; check --axes, or try --bin",
-            ));
-        }
+        fluomix::lifetime::require_lifetime(&bands)?;
         let summary = json!({ "dt_ns": fitted.deconvolution.step_ns, "bands": bands, "warnings": warnings, "inputs": [described] });
         let maps = vec![[("lifetime", lifetime), ("intensity", intensity), ("brightness", brightness)].into()];
         let saver = Saver::new(general, move |folder, _, context| fitted.save(folder, &options, context));

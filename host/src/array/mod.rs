@@ -2,11 +2,13 @@
 
 mod axis;
 mod buffer;
+mod curve;
 mod reorder;
 mod values;
 
 pub use axis::{Axis, AxisKind};
 pub use buffer::{Buffer, RESIDENT_BYTES, heap_limit, set_heap_limit};
+pub use curve::Curve;
 pub use values::{Dtype, Element, Storage, Values};
 
 /// Values in their stored type and order, and what their axes mean.

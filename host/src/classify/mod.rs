@@ -13,14 +13,15 @@ mod tests;
 mod validation;
 
 pub use examples::{Example, Examples, MAX_EXAMPLES};
-pub use features::{Extractor, Features};
+pub use features::Features;
 pub use plane::Plane;
 pub use regression::Regression;
 use serde::{Deserialize, Serialize};
 pub use validation::{Folds, Validation};
 
 use crate::Result;
-use crate::model::{Model, require};
+use crate::check::require;
+use crate::pixels::Channels;
 
 /// The most classes.
 pub const MAX_CLASSES: usize = 32;
@@ -66,11 +67,11 @@ impl Classifier {
         (classes, planes)
     }
 
-    pub(crate) fn validate(&self, model: &Model) -> Result<()> {
+    pub(crate) fn validate(&self, components: &[String], channels: &Channels) -> Result<()> {
         if let Features::Standard(deconvolution) = &self.features {
-            deconvolution.validate(&model.channels)?;
+            deconvolution.validate(channels)?;
         }
-        let width = self.features.names(model).len();
+        let width = self.features.names(components, channels).len();
         require(
             (2..=MAX_CLASSES).contains(&self.classes.len()) && width > 0,
             &format!("a classifier needs features, and 2 to {MAX_CLASSES} classes"),

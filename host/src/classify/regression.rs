@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::model::{finite, require};
+use crate::check::{finite, require};
 
 /// The probabilities are `softmax(intercepts + coefficients (features - mean) / scale)`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -113,7 +113,7 @@ pub(super) fn learned(base: &Model, lesson: &Lesson, factors: &Factors) -> Optio
     };
     let mut components: Vec<Component> = (0..rank).map(component).filter(|found| found.weight > 0.0).collect();
     components.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    (1..).zip(&mut components).for_each(|(number, component)| component.name = format!("component {number}"));
+    (1..).zip(&mut components).for_each(|(number, component)| component.name = format!("Component {number}"));
     let model =
         Model { corrections: base.corrections.clone(), ..Model::new(Method::Nncp, channels.clone(), components) };
     Some(model)

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use super::assemble::Slice;
 use super::file::Numbers;
-use crate::array::{Array, AxisKind};
+use crate::array::{Array, AxisKind, Curve};
 use crate::corrections::Sensitivity;
-use crate::read::curves::{self, Curve};
+use crate::read::curves;
 use crate::{Error, Result};
 
 /// A curve that rises above this is in percent.

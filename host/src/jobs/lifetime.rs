@@ -83,12 +83,7 @@ impl Lifetimes {
     pub fn save(&self, folder: Folder, settings: &impl Serialize, context: &Context) -> Result<()> {
         let names = lifetime::band_names(&self.input.pixels.channels);
         let (maps, bands) = self.write_maps(&folder, &names, context)?;
-        if bands.iter().all(|band| band.lifetime_ns.is_none()) {
-            let error = Error::input(
-                "no pixel holds a decay that stands out of the noise and falls within the record; check --axes, or try --bin",
-            );
-            return Err(self.input.file.iter().fold(error, |error, file| error.in_file(file)));
-        }
+        lifetime::require_lifetime(&bands).map_err(|error| error.in_any(self.input.file.as_deref()))?;
         let entries = self.entries(&bands);
         let mut table = Table::new(["band", "share", "lifetime_ns", "delay_ns", "period_ns", "laguerre_order"]);
         for BandEntry { means, delay_ns, period_ns, laguerre_order, .. } in &entries {

@@ -85,7 +85,7 @@ impl Factorisation {
         context: &Context,
     ) -> Result<Self> {
         let pixels: Vec<_> = inputs.iter().map(|input| input.pixels.clone()).collect();
-        let blame = |input: &Input, error: Error| input.file.iter().fold(error, |error, file| error.in_file(file));
+        let blame = |input: &Input, error: Error| error.in_any(input.file.as_deref());
         for input in &inputs {
             nmf::check_pooling(&pixels[0].channels, &input.pixels.channels).map_err(|error| blame(input, error))?;
             if response.is_some() {

@@ -83,7 +83,7 @@ impl Decomposition {
             let matches = references.name(&mut fit.model);
             Ok(Self { fit, matches, backend, input: input.clone(), missing_values: survey.missing_values() })
         };
-        decompose().map_err(|error| input.file.iter().fold(error, |error: Error, file| error.in_file(file)))
+        decompose().map_err(|error: Error| error.in_any(input.file.as_deref()))
     }
 
     /// Writes the whole output folder. `settings` go into the summary.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::array::{Axis, AxisKind};
-use crate::read::curves::{self, Curve};
+use crate::array::{Axis, AxisKind, Curve};
+use crate::read::curves;
 use crate::references::Known;
 use crate::{Error, Result};
 

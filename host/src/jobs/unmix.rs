@@ -7,12 +7,11 @@ use serde_json::json;
 
 use super::input::{self, Input};
 use super::{Context, nmf, spectra};
-use crate::array::{Axis, AxisKind};
+use crate::array::{Axis, AxisKind, Curve};
 use crate::model::{Component, Method, Model};
 use crate::output::{self, AbundanceWriter, Directory, Folder, MapWriter, Maps, Preview, Summary};
 use crate::pixels::Channels;
 use crate::rank::MAX_RANK;
-use crate::read::curves::Curve;
 use crate::regions::Regions;
 use crate::report::{self, unmix::Findings};
 use crate::unmix::{Inversion, Noise, Totals};

@@ -11,7 +11,7 @@ use super::pulse::Pulse;
 use super::survey::Survey;
 use super::{MAX_PERIOD_WINDOWS, response, timing};
 use crate::Result;
-use crate::model::{finite, require};
+use crate::check::{finite, require};
 
 /// How one band is deconvolved. Times are in samples.
 #[derive(Clone, Debug, Serialize, Deserialize)]

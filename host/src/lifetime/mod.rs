@@ -26,10 +26,10 @@ pub use bands::{band_names, time_step_ns};
 pub use calibration::{Calibration, MeanDecay};
 pub use estimator::{BandBlock, Estimator};
 pub use response::Response;
-pub use totals::Totals;
+pub use totals::{Totals, require_lifetime};
 
 use crate::array::{Array, Axis, AxisKind};
-use crate::model::require;
+use crate::check::require;
 use crate::pixels::{Channels, Pixels};
 use crate::progress::{Progress, Silent};
 use crate::{Error, Result};

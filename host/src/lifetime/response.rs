@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::read::curves::Curve;
+use crate::array::Curve;
 use crate::{Error, Result};
 
 /// The most samples of the data that a response may span.

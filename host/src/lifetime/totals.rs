@@ -58,6 +58,16 @@ impl Totals {
     }
 }
 
+/// Refuses an image in which no band has a lifetime.
+pub fn require_lifetime(bands: &[BandSummary]) -> crate::Result<()> {
+    if bands.iter().any(|band| band.lifetime_ns.is_some()) {
+        return Ok(());
+    }
+    Err(crate::Error::input(
+        "no pixel holds a decay that stands out of the noise and falls within the record; check --axes, or try --bin",
+    ))
+}
+
 impl Band {
     fn lifetime(&self) -> Option<f64> {
         let filled = || self.bins.iter().filter(|bin| bin[0] > 0.0).map(|[light, moment]| (*light, moment / light));

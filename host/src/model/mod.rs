@@ -9,9 +9,8 @@ mod validate;
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::validate::{finite, require};
 use crate::backend::Rule;
-use crate::classify::Classifier;
+use crate::classify::{Classifier, Features};
 use crate::corrections::Corrections;
 use crate::pixels::Channels;
 
@@ -86,6 +85,11 @@ impl Model {
     /// The components' names.
     pub fn names(&self) -> Vec<String> {
         self.components.iter().map(|component| component.name.clone()).collect()
+    }
+
+    /// The name of each of these features of the model's pixels.
+    pub fn feature_names(&self, features: &Features) -> Vec<String> {
+        features.names(&self.names(), &self.channels)
     }
 
     /// A warning for each signature that is nearly a combination of those before it.

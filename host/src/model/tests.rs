@@ -26,7 +26,7 @@ fn version_one_files_open_and_keep_their_meaning() {
     assert_eq!(classes, [Some(0), Some(1), None]);
 
     let model = Model::from_json(STANDARD).unwrap();
-    assert_eq!(model.classifier.as_ref().unwrap().features.names(&model), ["band 1 share", "band 1 lifetime"]);
+    assert_eq!(model.feature_names(&model.classifier.as_ref().unwrap().features), ["band 1 share", "band 1 lifetime"]);
 }
 
 #[test]

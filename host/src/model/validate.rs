@@ -1,23 +1,14 @@
 //! The checks that a model passes once, so that nothing that uses it can fail.
 
 use super::{Component, Model};
+use crate::Result;
 use crate::array::{Axis, AxisKind};
+use crate::check::{finite, require};
 use crate::pixels::Channels;
 use crate::rank::MAX_RANK;
-use crate::{Error, Result};
 
 /// The most cells in a model's grid. It bounds what a few bytes of JSON can make us allocate.
 const MAX_CELLS: usize = 1 << 24;
-
-/// Fails with `fault` unless `sound`.
-pub(crate) fn require(sound: bool, fault: &str) -> Result<()> {
-    if sound { Ok(()) } else { Err(Error::input(format!("the model is not valid: {fault}; fit or export it again"))) }
-}
-
-/// Whether there are `len` values, each of which stays finite in single precision.
-pub(crate) fn finite(values: &[f64], len: usize) -> bool {
-    values.len() == len && values.iter().all(|&value| (value as f32).is_finite())
-}
 
 impl Model {
     /// Checks that all sizes agree and all numbers are usable.
@@ -33,7 +24,7 @@ impl Model {
             let sound = finite(noise, self.channels.count()) && noise.iter().all(|&level| level >= 0.0);
             require(sound, "`noise` needs one level, not below zero, for each channel")?;
         }
-        self.classifier.as_ref().map_or(Ok(()), |classifier| classifier.validate(self))
+        self.classifier.as_ref().map_or(Ok(()), |classifier| classifier.validate(&self.names(), &self.channels))
     }
 }
 

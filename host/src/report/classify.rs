@@ -53,7 +53,7 @@ pub fn training(training: &Training, summary: &Summary) -> Page {
     let regression = &classifier.regression;
     let mut table =
         Table::new(["feature", "mean", "spread"].into_iter().chain(classifier.classes.iter().map(String::as_str)));
-    for (index, name) in classifier.features.names(model).iter().enumerate() {
+    for (index, name) in model.feature_names(&classifier.features).iter().enumerate() {
         let coefficients = regression.coefficients.iter().map(|weights| Cell::from(weights[index]));
         table.push(row![name, regression.mean[index], regression.scale[index]].into_iter().chain(coefficients));
     }
@@ -71,7 +71,7 @@ fn regions_plot(model: &Model, classifier: &Classifier, examples: &Examples) -> 
     let picked = (0..examples.pixels.len()).step_by(examples.pixels.len().div_ceil(SCATTERED));
     let points: Vec<_> = picked.map(|index| (examples.pixels[index].class, plane.place(examples.row(index)))).collect();
     let (mut plot, outline) = if plane.is_simplex {
-        let names = classifier.features.names(model);
+        let names = model.feature_names(&classifier.features);
         (Plot::new("Regions in the simplex", &names[0], &names[1]), vec![[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
     } else {
         let end = |axis: usize, pick: fn(f64, f64) -> f64| points.iter().map(|(_, at)| at[axis]).fold(0.0, pick) * 1.05;

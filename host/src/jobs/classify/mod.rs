@@ -1,5 +1,6 @@
 //! `fluomix classify`: learn tissue classes from labelled samples, or map them in new ones.
 
+mod extractor;
 pub mod predict;
 pub mod train;
 

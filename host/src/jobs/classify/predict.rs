@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::json;
 
+use super::extractor::Extractor;
 use super::majority;
-use crate::classify::{Classifier, Extractor};
+use crate::classify::Classifier;
 use crate::jobs::{Context, input};
 use crate::model::Model;
 use crate::output::{self, Directory, Folder, MapWriter, Preview, Summary, Table};

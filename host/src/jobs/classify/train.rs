@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::extractor::Extractor;
 use super::majority;
 use crate::classify::{
-    Classifier, Example, Examples, Extractor, Features, Folds, MAX_CLASSES, MAX_EXAMPLES, Regression, Validation,
+    Classifier, Example, Examples, Features, Folds, MAX_CLASSES, MAX_EXAMPLES, Regression, Validation,
 };
 use crate::jobs::input::{self, Input};
 use crate::jobs::lifetime::read_named_response;
@@ -101,7 +102,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
     let validation = examples.cross_validate(&regression, options.folds, context.seed, context.progress)?;
 
     let Basis { inputs, mut model, features, warnings } = basis;
-    let (classes, feature_names) = (&sheet.labels.names, features.names(&model));
+    let (classes, feature_names) = (&sheet.labels.names, model.feature_names(&features));
     let classifier = Classifier { classes: classes.clone(), regression, features };
     model.classifier = Some(classifier.clone());
     folder.write("model.json", model.to_json())?;
@@ -212,7 +213,7 @@ fn standard_basis(files: &[PathBuf], options: &Options, context: &Context) -> Re
 /// The features of the samples' pixels, and the name of the back end.
 fn gather(basis: &Basis, sheet: &SampleSheet, context: &Context) -> Result<(Examples, String)> {
     let total: usize = basis.inputs.iter().map(|input| input.pixels.count()).sum();
-    let mut examples = Examples::new(sheet.labels.names.len(), basis.features.names(&basis.model).len());
+    let mut examples = Examples::new(sheet.labels.names.len(), basis.model.feature_names(&basis.features).len());
     let mut extractor = Extractor::new(&basis.features);
     context.progress.stage("Computing features", Some(total as u64));
     for (sample, (input, file)) in basis.inputs.iter().zip(&sheet.files).enumerate() {

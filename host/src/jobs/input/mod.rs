@@ -192,7 +192,7 @@ fn correct(
         let (file, dtype) = (file.map(Path::to_owned), array.values.dtype());
         Ok(Input { pixels, corrections, findings, file, frames, dtype, full_shape })
     };
-    let input = run().map_err(|error| file.into_iter().fold(error, Error::in_file))?;
+    let input = run().map_err(|error| error.in_any(file))?;
     input.notes().iter().for_each(|note| context.progress.note(note));
     Ok(input)
 }

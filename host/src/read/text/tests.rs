@@ -3,9 +3,10 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::curves::{self, Curve};
+use super::curves;
 use super::sample_sheet;
 use super::table::Table;
+use crate::array::Curve;
 
 const CLEAN: &str = "wavelength,GFP,Texas Red\n500,0.25,1200\n510.5,1,0.5\n520,0.125,\n";
 
