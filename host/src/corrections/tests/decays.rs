@@ -80,7 +80,8 @@ fn light_left_from_the_previous_pulse_is_no_offset() {
 fn dark_counts_are_found_after_the_bins_that_a_counter_leaves_empty() {
     let mut random = random(4);
     let data = array(AXES, |at| {
-        let mean = 0.5 + light(at, at[3] as f64 - 40.0) / 10.0;
+        // The decay ends within the record, so the level cannot be light from the previous pulse.
+        let mean = 0.5 + (6.0 + 0.3 * at[0] as f64) * decay(at[3] as f64 - 40.0, 4.0);
         if at[3] < 18 { 0.0 } else { random.sample(Poisson::new(mean).unwrap()) }
     });
     assert!(
