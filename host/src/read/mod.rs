@@ -1,6 +1,6 @@
 //! Turns files into labelled arrays and tables.
 //!
-//! [`open`] reads any image or array. Axes that neither the file nor the [`Options`] name stay
+//! [`open()`] reads any image or array. Axes that neither the file nor the [`Options`] name stay
 //! unnamed. [`table`], [`curves`] and [`sample_sheet`] read text.
 
 mod catalog;

@@ -1,6 +1,6 @@
 //! Abundances of known signatures, with their standard errors.
 //!
-//! Plain least squares runs on a [`backend`](crate::backend). Poisson weighting gives each pixel
+//! Plain least squares runs on a [`backend`]. Poisson weighting gives each pixel
 //! its own normal equations, and runs on the processor.
 
 mod noise;
