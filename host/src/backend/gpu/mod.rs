@@ -1,7 +1,7 @@
 //! The pass as compute shaders, on Vulkan, Metal or DX12.
 //!
 //! Pixels are packed into tiles and uploaded in chunks of one binding each. What the shaders cannot
-//! settle in `f32`, and all that is left when the device fails, goes to the [`Cpu`](super::Cpu).
+//! settle in `f32`, and all that is left when the device fails, goes to the [`Cpu`].
 
 mod chunks;
 mod device;
