@@ -222,11 +222,14 @@ fn a_host_of_another_version_is_told_the_devices_and_otherwise_refused() {
 }
 
 #[test]
-#[should_panic(expected = "hard fault")]
 fn a_firmware_crash_fails_a_test() {
     // On a processor without the DSP instructions the kernel faults at its first pixel.
     let rig = Rig::emulated(&["-global", "armv7m.dsp=false"]);
-    rig.run(pattern(Some(1)), models::test_pattern()).finish();
+    // Whether the host first notices the crash itself or the lost port is a matter of timing.
+    let scan = std::panic::AssertUnwindSafe(|| drop(rig.run(pattern(Some(1)), models::test_pattern()).finish()));
+    assert!(std::panic::catch_unwind(scan).is_err());
+    rig.emulator().unplug();
+    assert!(rig.emulator().log().iter().any(|line| line.contains("hard fault")));
 }
 
 #[test]
