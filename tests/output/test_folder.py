@@ -170,3 +170,12 @@ def test_results_set_aside_by_a_killed_run_come_back(results):
     (out / "model.json").write_text("half of a newer run")
     refusal("nncp", data.with_name("absent.npy"), "--out", out, "--force")
     assert contents(out) == before
+
+
+def test_results_are_written_when_nobody_reads_the_messages(scene, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [BINARY, "nncp", scene(6, 8)[0], *map(str, AXES), "--out", tmp_path / "out"]
+    assert subprocess.run(command, stdout=writer, stderr=writer).returncode == 0
+    os.close(writer)
+    assert summary(tmp_path / "out")["rank"] == 2

@@ -93,7 +93,12 @@ impl Target {
     }
 
     /// Hands each line of the log to `show`, until the user stops it. `image` is the one on the board.
-    pub fn follow_logs(&mut self, image: &Image, progress: &dyn Progress, show: &mut dyn FnMut(&str)) -> Result<()> {
+    pub fn follow_logs(
+        &mut self,
+        image: &Image,
+        progress: &dyn Progress,
+        show: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
         let no_log = || Error::input("this image has no log for a probe to read").in_file(&image.path);
         let address = image.rtt_address.ok_or_else(no_log)?;
         let mut core = self.0.core(0).map_err(failure)?;
@@ -106,14 +111,17 @@ impl Target {
                 while !progress.cancelled() {
                     let count = channel.read(&mut core, &mut bytes)?;
                     last_read = Instant::now();
-                    decode(&bytes[..count]).iter().for_each(|line| show(line));
+                    if let Err(error) = decode(&bytes[..count]).iter().try_for_each(|line| show(line)) {
+                        return Ok(Err(error));
+                    }
                     std::thread::sleep(LOG_INTERVAL);
                 }
-                Ok(())
+                Ok(Ok(()))
             });
             match followed {
+                Ok(shown) => return shown,
                 Err(error) if last_read.elapsed() > LOG_PATIENCE => return Err(failure(error)),
-                _ => std::thread::sleep(LOG_INTERVAL),
+                Err(_) => std::thread::sleep(LOG_INTERVAL),
             }
         }
         Ok(())

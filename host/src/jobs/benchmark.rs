@@ -1,12 +1,12 @@
 //! `fluomix benchmark`: the GPU beside the CPU, on a simulated retina.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::time::Instant;
 
 use nalgebra::DMatrix;
 
 use super::Context;
+use crate::Result;
 use crate::backend::gpu::{Device, Gpu};
 use crate::backend::{self, Backend, Choice, Cpu, Rule};
 use crate::model::Model;
@@ -15,7 +15,6 @@ use crate::pixels::Pixels;
 use crate::progress::Progress;
 use crate::rank::Rank;
 use crate::simulate::{self, Kind};
-use crate::{Error, Result};
 
 /// A software adapter gets an image that it finishes in seconds.
 const SOFTWARE_SIZE: [usize; 2] = [260, 348];
@@ -158,5 +157,5 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 }
 
 fn show(label: &str, value: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{label:<24}{value}").map_err(Error::failed)
+    super::print(format!("{label:<24}{value}"))
 }

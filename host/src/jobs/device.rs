@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fluomix_core::protocol::VERSION;
 use serialport::SerialPortType;
 
-use super::Context;
+use super::{Context, print};
 use crate::device::probe::{self, Target};
 use crate::device::{Image, Link, Serial};
 use crate::{Error, Result};
@@ -72,7 +72,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         }
         Action::Logs(firmware) => {
             let (image, mut target) = firmware.attach()?;
-            target.follow_logs(&image, context.progress, &mut |line| println!("{line}"))
+            target.follow_logs(&image, context.progress, &mut |line| print(line))
         }
     }
 }
@@ -103,8 +103,8 @@ fn list() -> Result<()> {
         .into_iter()
         .map(|probe| format!("{}  {}", probe.serial_number.unwrap_or_default(), probe.identifier));
     for (title, lines) in [("USB serial ports", ports.collect::<Vec<_>>()), ("Debug probes", probes.collect())] {
-        println!("{title}:{}", if lines.is_empty() { " none" } else { "" });
-        lines.iter().for_each(|line| println!("  {line}"));
+        print(format!("{title}:{}", if lines.is_empty() { " none" } else { "" }))?;
+        lines.iter().try_for_each(|line| print(format!("  {line}")))?;
     }
     Ok(())
 }
@@ -112,13 +112,13 @@ fn list() -> Result<()> {
 fn info(port: &str) -> Result<()> {
     let mut link = Link::new(Serial::open(port)?);
     let (info, status) = link.greet().and_then(|()| Ok((link.info()?, link.status()?))).map_err(Error::failed)?;
-    println!("board      {} at {} MHz", info.board.escape_debug(), info.cycles_per_second / 1_000_000);
-    println!("firmware   {}, protocol {VERSION}", info.firmware.escape_debug());
-    println!("stack      {} of {} bytes used", info.stack_used_bytes, info.stack_bytes);
-    println!("state      {}", if status.running { "scanning" } else { "idle" });
+    print(format!("board      {} at {} MHz", info.board.escape_debug(), info.cycles_per_second / 1_000_000))?;
+    print(format!("firmware   {}, protocol {VERSION}", info.firmware.escape_debug()))?;
+    print(format!("stack      {} of {} bytes used", info.stack_used_bytes, info.stack_bytes))?;
+    print(format!("state      {}", if status.running { "scanning" } else { "idle" }))?;
     if let Some(mean) = status.cost.mean() {
-        println!("last scan  {} pixels, {} overruns", status.cost.pixels, status.overruns);
-        println!("cycles     {mean} a pixel on average, {} at worst", status.cost.worst);
+        print(format!("last scan  {} pixels, {} overruns", status.cost.pixels, status.overruns))?;
+        print(format!("cycles     {mean} a pixel on average, {} at worst", status.cost.worst))?;
     }
     Ok(())
 }

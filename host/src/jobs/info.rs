@@ -1,6 +1,5 @@
 //! `fluomix info`: what an input holds.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -188,8 +187,5 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
     } else {
         description.text()
     };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::failed(error)),
-        _ => Ok(()),
-    }
+    super::print(text)
 }

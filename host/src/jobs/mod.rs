@@ -17,6 +17,8 @@ pub mod simulate;
 mod spectra;
 pub mod unmix;
 
+use std::io::{self, Write};
+
 use crate::backend::Choice;
 use crate::progress::{Progress, Silent};
 
@@ -34,5 +36,13 @@ pub struct Context<'a> {
 impl Default for Context<'_> {
     fn default() -> Self {
         Self { seed: 0, backend: Choice::default(), progress: &Silent }
+    }
+}
+
+/// Writes a line to standard output. A reader that has gone, as `head` does, is no failure.
+fn print(line: impl std::fmt::Display) -> crate::Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(crate::Error::failed(error)),
+        _ => Ok(()),
     }
 }

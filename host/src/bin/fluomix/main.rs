@@ -88,6 +88,6 @@ fn main() -> ExitCode {
     let Err(error) = run(&Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {error}");
+    terminal::tell(&format!("error: {error}"));
     ExitCode::from(if matches!(error, Error::Input { .. }) { 2 } else { 1 })
 }

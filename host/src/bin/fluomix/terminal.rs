@@ -1,5 +1,6 @@
 //! Progress bars and notes on standard error, and Ctrl-C.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fluomix::progress::Progress;
@@ -45,11 +46,16 @@ impl Progress for Terminal {
 
     fn note(&self, message: &str) {
         if !self.quiet {
-            self.bar.suspend(|| eprintln!("{message}"));
+            self.bar.suspend(|| tell(message));
         }
     }
 
     fn cancelled(&self) -> bool {
         STOP_REQUESTED.load(Ordering::Relaxed)
     }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not end the job if nobody is reading.
+pub fn tell(message: &str) {
+    let _ = writeln!(std::io::stderr(), "{message}");
 }
