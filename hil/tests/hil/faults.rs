@@ -226,7 +226,7 @@ fn a_firmware_crash_fails_a_test() {
     // On a processor without the DSP instructions the kernel faults at its first pixel.
     let rig = Rig::emulated(&["-global", "armv7m.dsp=false"]);
     // Whether the host first notices the crash itself or the lost port is a matter of timing.
-    let scan = std::panic::AssertUnwindSafe(|| drop(rig.run(pattern(Some(1)), models::test_pattern()).finish()));
+    let scan = std::panic::AssertUnwindSafe(|| rig.run(pattern(Some(1)), models::test_pattern()).finish());
     assert!(std::panic::catch_unwind(scan).is_err());
     rig.emulator().unplug();
     assert!(rig.emulator().log().iter().any(|line| line.contains("hard fault")));
