@@ -51,6 +51,13 @@ class Result:
     def score(self, truth):
         return self.match(truth.emission, truth.excitation)[0]
 
+    def shortfalls(self, phantom):
+        """How far below 1 the worst component is, in its match score and in its map's correlation with the truth."""
+        truth = np.load(phantom / "truth.npz")
+        score, order = self.match(truth["emission"], truth["excitation"])
+        maps = zip(self.image("abundance")[order], truth["abundance"], strict=True)
+        return 1 - np.array([score, min(np.corrcoef(found.ravel(), true.ravel())[0, 1] for found, true in maps)])
+
     def reconstruction(self):
         abundance = self.image("abundance")
         abundance = abundance.reshape(-1, *abundance.shape[-2:])

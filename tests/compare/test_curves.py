@@ -46,9 +46,15 @@ def scipy_test(samples, variant, resamples):
     return stats.anderson_ksamp(samples, variant=variant, method=method)
 
 
-def test_the_example_of_scholz_and_stephens(data, tmp_path):
-    run("compare", "--curves", data / "scholz_stephens" / "derived_example.csv", "--group", "group", "--out", tmp_path)
-    (found,) = summary(tmp_path)["components"]
+def test_the_example_of_scholz_and_stephens_gives_its_published_statistics(compare):
+    # The smoothness of paper as four laboratories measured it, from Scholz and Stephens 1987.
+    laboratories = [
+        [38.7, 41.5, 43.8, 44.5, 45.5, 46.0, 47.7, 58.0],
+        [39.2, 39.3, 39.7, 41.4, 41.8, 42.9, 43.3, 45.8],
+        [34.0, 35.0, 39.0, 40.0, 43.0, 43.0, 44.0, 45.0],
+        [34.0, 34.8, 34.8, 35.4, 37.2, 37.8, 41.2, 42.8],
+    ]
+    found = compare(*single_values(laboratories))
     assert found["statistic"] == pytest.approx(4.449262232403134, rel=1e-12)
     assert found["statistic_midrank"] == pytest.approx(4.479780627135335, rel=1e-12)
     assert found["p_value"] == pytest.approx(0.002, abs=0.001)

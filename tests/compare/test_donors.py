@@ -50,7 +50,10 @@ def test_only_the_shifted_component_of_the_phantom_is_significant(phantom, tmp_p
     run("compare", phantom("donors") / "samples.csv", *AXES, "--emission-nm", "470:10:720", "--out", tmp_path)
     shifted, other = sorted(summary(tmp_path)["components"], key=lambda component: component["peak_nm"])
     assert shifted["significant"] and not other["significant"]
-    assert shifted["shifts"][0]["low"] < -12 < shifted["shifts"][0]["high"] < 0
+    (shift,) = shifted["shifts"]
+    assert shift["low"] < -12 < shift["high"] and shift["high"] - shift["low"] < 12
+    assert shift["estimate"] == pytest.approx(-12, abs=5)
+    assert shifted["p_value"] < 0.05 and other["p_value"] > 0.05
 
 
 def test_components_are_matched_by_spectrum_and_every_output_follows(sheet, tmp_path):
@@ -60,9 +63,8 @@ def test_components_are_matched_by_spectrum_and_every_output_follows(sheet, tmp_
     shifted, other = found["components"]
     assert found["rank"] == 2 and shifted["significant"] and not other["significant"]
     assert shifted["p_value"] == 2 * shifted["paper_p_value"]
-    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=2) and other["peak_nm"] == pytest.approx(
-        600, abs=2
-    )
+    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=2)
+    assert other["peak_nm"] == pytest.approx(600, abs=2)
     assert min(float(row["congruence"]) for row in table(out / "matching.csv")) > 0.97
     assert {row["rank"] for row in table(out / "ranks.csv")} >= {"1", "2", "3"}
     for n in range(12):

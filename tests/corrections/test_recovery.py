@@ -42,7 +42,7 @@ def check(name, folder, common, truth, clean, spoiled, flags, without=(), where=
     left, mended = errors(spoiled, *without) / base, errors(spoiled, *flags) / base
     print(f"\n| {name} | {left[0]:.2f} | {mended[0]:.2f} | {left[1]:.2f} | {mended[1]:.2f} |")
     assert left.max() > 1.25, "the fault must matter"
-    assert mended.max() <= 1.25
+    assert (mended <= 1.25).all()
 
 
 def load(folder):

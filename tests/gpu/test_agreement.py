@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from command import run, summary
 from gpu.both import AXES, assert_same_fit, assert_same_inversion, assert_same_map, on_both, simulate
+from trilinear import Result
 
 SOLVERS = pytest.mark.parametrize("solver", ["varpro", "ao-admm"])
-DECAY_AXES = ["--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25]
 
 
 @SOLVERS
@@ -17,16 +17,20 @@ def test_the_leica_images_give_the_same_fit(data, tmp_path, solver):
 
 @SOLVERS
 @pytest.mark.parametrize(
-    ("kind", "arguments", "axes"),
-    [
-        ("retina", ["--rank", 3, "--size", 150, 200], AXES),
-        ("gaussians", ["--size", 100, 120], AXES),
-        ("artery", [], DECAY_AXES),
-    ],
+    ("kind", "size", "most"),
+    [("retina", (150, 200), [1e-3, 0.03]), ("gaussians", (100, 120), [1e-3, 0.03])],
+    ids=["retina", "gaussians"],
 )
-def test_the_phantoms_give_the_same_fit(phantom, tmp_path, solver, kind, arguments, axes):
-    file = phantom(kind, *arguments) / "data.npy"
-    assert_same_fit(*on_both(tmp_path, "nncp", file, *axes, "--rank", 3, "--solver", solver))
+def test_spectral_phantoms_give_the_same_fit_which_is_the_truth(tmp_path, solver, kind, size, most):
+    experiment = simulate(tmp_path, kind, "--rank", 3, "--size", *size)
+    gpu, cpu = on_both(tmp_path, "nncp", experiment, "--rank", 3, "--solver", solver)
+    assert_same_fit(gpu, cpu)
+    assert (Result(gpu).shortfalls(experiment.parent) < most).all()
+
+
+@SOLVERS
+def test_decays_give_the_same_fit(tmp_path, solver):
+    assert_same_fit(*on_both(tmp_path, "nncp", simulate(tmp_path, "artery"), "--rank", 3, "--solver", solver))
 
 
 @SOLVERS

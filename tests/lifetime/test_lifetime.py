@@ -78,6 +78,11 @@ def test_two_exponentials_give_the_mean_weighted_by_intensity(lifetime):
     assert_rows_within(lifetime(at_30_db(decays), pulse(TIME_NS))[0], 0.8 * slow + 0.2 * fast)
 
 
+def test_a_response_with_a_tail_and_an_afterpulse_biases_no_lifetime(lifetime):
+    response = exact_decays(TIME_NS, 3, 0.8, [0.6])[0] + 0.05 * pulse(TIME_NS, 7)
+    assert_rows_within(lifetime(at_30_db(sampled_decays(TIME_NS, response)), response)[0], LIFETIMES_NS)
+
+
 def test_a_measured_lopsided_response_works(lifetime, data):
     response = loadmat(data / "mflim_irf" / "dataexp1.mat")["u"].ravel()
     image = at_30_db(sampled_decays(TIME_NS[: len(response)], response))

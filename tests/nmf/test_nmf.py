@@ -26,10 +26,8 @@ def errors(folder, signatures, fractions, pixels=Ellipsis):
     assert found.shape == signatures.shape
     order = linear_sum_assignment(np.abs(signatures[:, :, None] - found[:, None]).sum(0))[1]
     maps = tifffile.imread(folder / "fraction.ome.tif").reshape(len(order), -1)[order].T
-    return (
-        100 * np.abs(maps - fractions)[pixels].sum() / fractions[pixels].sum(),
-        100 * np.abs(found[:, order] - signatures).sum() / signatures.sum(),
-    )
+    on_fractions = np.abs(maps - fractions)[pixels].sum() / fractions[pixels].sum()
+    return 100 * np.array([on_fractions, np.abs(found[:, order] - signatures).sum() / signatures.sum()])
 
 
 def floor(cube, signatures, fractions, pixels=Ellipsis):
@@ -71,7 +69,23 @@ def test_the_artery_is_recovered_on_five_seeds(phantom, tmp_path):
         scores.append(errors(out, truth["signatures"], truth["abundance"].reshape(3, -1).T))
         assert summary(out)["warnings"] == []
     assert (np.mean(scores, 0) <= [5.0, 3.5]).all(), scores
-    assert np.max(scores) < 7, "an inverted simplex scores above 25"
+    assert (np.max(scores, 0) < 7).all(), "an inverted simplex scores above 25"
+
+
+@pytest.mark.parametrize(("rank", "most"), [(4, [20, 20]), (5, [20, 20])], ids=["4", "5"])
+def test_more_components_are_counted_and_recovered(tmp_path, rank, most):
+    run("simulate", "artery", "--rank", rank, "--out", tmp_path)
+    run("nmf", tmp_path / "experiment.toml", "--out", tmp_path / "fit")
+    truth = np.load(tmp_path / "truth.npz")
+    assert (errors(tmp_path / "fit", truth["signatures"], truth["abundance"].reshape(rank, -1).T) < most).all()
+
+
+def test_vca_recovers_signatures_that_have_pure_pixels(tmp_path, rng, signatures):
+    fractions = rng.dirichlet([0.3, 0.3, 0.3], SIDE**2)
+    cube = recorded(rng, signatures, fractions)
+    on_fractions, on_signatures = errors(unmixed(tmp_path, cube, "--method", "vca"), signatures, fractions)
+    assert on_fractions / floor(cube, signatures, fractions) < 2 and on_signatures < 10
+    assert summary(tmp_path)["warnings"] == []
 
 
 @pytest.mark.parametrize(("method", "most_degrees"), [("vca", 4.0), ("sisal", 6.4)])
@@ -91,7 +105,7 @@ def test_mixtures_of_measured_decays_are_recovered(data, tmp_path, rng):
     np.save(tmp_path / "cube.npy", cube)
     run("nmf", tmp_path / "cube.npy", "--axes", "y,x,time", "--bands", 16, "--baseline", "off", "--out", tmp_path)
     on_fractions, on_signatures = errors(tmp_path, patterns, fractions)
-    assert on_fractions < 1.25 * floor(cube, patterns, fractions) and on_signatures < 5
+    assert on_fractions / floor(cube, patterns, fractions) < 1.25 and on_signatures < 5
 
 
 def test_the_outputs_are_the_exact_inversion_of_the_model(tmp_path, rng, signatures):
@@ -115,14 +129,14 @@ def test_the_outputs_are_the_exact_inversion_of_the_model(tmp_path, rng, signatu
 @pytest.mark.parametrize("purity", [0.6, 0.65])
 def test_the_simplex_is_upright_where_the_inverted_one_is_smaller(tmp_path, rng, signatures, purity):
     fractions = uniform(rng, purity)
-    assert max(errors(unmixed(tmp_path, recorded(rng, signatures, fractions)), signatures, fractions)) < 7
+    assert (errors(unmixed(tmp_path, recorded(rng, signatures, fractions)), signatures, fractions) < 7).all()
 
 
 def test_pixels_piled_on_the_faces_do_not_inflate_the_simplex(tmp_path, rng, signatures):
     fractions = rng.dirichlet([0.3, 0.1, 0.1], SIDE**2)
     cube = recorded(rng, signatures, fractions)
     on_fractions, on_signatures = errors(unmixed(tmp_path, cube), signatures, fractions)
-    assert on_fractions < 1.15 * floor(cube, signatures, fractions) and on_signatures < 2.5
+    assert on_fractions / floor(cube, signatures, fractions) < 1.15 and on_signatures < 2.5
 
 
 @pytest.mark.parametrize("noise", ["white", "photons"])
@@ -134,7 +148,7 @@ def test_uneven_brightness_on_a_dark_background_costs_little(tmp_path, rng, sign
     else:
         cube = rng.poisson(5000 * abundance @ signatures.T).reshape(SIDE, SIDE, -1).astype("u2")
     on_fractions, on_signatures = errors(unmixed(tmp_path, cube), signatures, fractions, lit)
-    assert on_fractions < 1.25 * floor(cube, signatures, fractions, lit) and on_signatures < 4
+    assert on_fractions / floor(cube, signatures, fractions, lit) < 1.25 and on_signatures < 4
     assert summary(tmp_path)["lit_pixels"] == pytest.approx(lit.sum(), rel=0.01)
 
 
@@ -162,7 +176,7 @@ def test_spoiled_data_give_the_clean_signatures(tmp_path, rng, signatures, spoil
     cube, ordinary = recorded(rng, signatures, fractions), slice(0, -4)
     clean = errors(unmixed(tmp_path / "clean", cube), signatures, fractions, ordinary)
     spoiled = errors(unmixed(tmp_path / "spoiled", spoil(rng, cube)), signatures, fractions, ordinary)
-    assert (np.array(spoiled) < 1.25 * np.array(clean)).all()
+    assert (spoiled / clean < 1.25).all()
 
 
 def test_saturation_in_most_pixels_is_reported(tmp_path, rng, signatures):
@@ -190,7 +204,7 @@ def test_pooled_inputs_fix_a_simplex_that_none_fills_alone(tmp_path, rng, signat
     for k, (cube, fractions) in enumerate(zip(cubes, parts, strict=True)):
         (tmp_path / f"part{k}" / "signatures.csv").write_bytes((tmp_path / "signatures.csv").read_bytes())
         on_fractions, on_signatures = errors(tmp_path / f"part{k}", signatures, fractions)
-        assert on_fractions < 1.25 * floor(cube, signatures, fractions) and on_signatures < 3
+        assert on_fractions / floor(cube, signatures, fractions) < 1.25 and on_signatures < 3
 
 
 def test_a_cloud_that_reaches_no_face_is_reported(tmp_path, rng, signatures):

@@ -1,4 +1,4 @@
-"""Real images and independent phantoms."""
+"""Real images, and phantoms with known truth."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,6 @@ import tifffile
 from command import curves, run, summary
 from scipy.io import loadmat
 from trilinear import decompose
-
-
-def matches_truth(result, folder):
-    truth = np.load(folder / "truth.npz")
-    score, order = result.match(truth["emission"], truth["excitation"])
-    maps = zip(result.image("abundance")[order], truth["abundance"], strict=True)
-    return score >= 0.999 and all(np.corrcoef(found.ravel(), true.ravel())[0, 1] > 0.97 for found, true in maps)
 
 
 @pytest.mark.parametrize("arguments", [(), ("--rank", 3, "--seed", 1), ("--rank", 3, "--solver", "ao-admm")])
@@ -42,7 +35,7 @@ def test_gaussians_have_rank_three_and_corcondia_collapses_at_four(phantom, tmp_
     folder = phantom("gaussians")
     result = decompose(tmp_path, folder / "data.npy")
     assert result.summary["rank"] == 3 and result.summary["corcondia"] > 99
-    assert matches_truth(result, folder)
+    assert (result.shortfalls(folder) < [1e-3, 0.03]).all()
     evidence = {entry["rank"]: entry for entry in result.summary["rank_evidence"]}
     assert evidence[3]["split_half"] > 0.999 and evidence[4]["corcondia"] < 50
     assert decompose(tmp_path, folder / "data.npy", "--rank", 4).summary["corcondia"] < 50
@@ -54,7 +47,7 @@ def test_both_solvers_recover_the_retina(phantom, tmp_path, rank):
     varpro, admm = (decompose(tmp_path, folder / "data.npy", "--solver", solver) for solver in ("varpro", "ao-admm"))
     for result in (varpro, admm):
         assert result.summary["rank"] == rank and result.summary["converged"]
-        assert matches_truth(result, folder)
+        assert (result.shortfalls(folder) < [1e-3, 0.03]).all()
     assert varpro.summary["full_passes"] <= 12
     assert np.abs(varpro.emission - admm.emission).max() < 1e-4
     assert varpro.summary["relative_error"] == pytest.approx(admm.summary["relative_error"], rel=1e-6)

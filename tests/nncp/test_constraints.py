@@ -59,12 +59,12 @@ def test_known_dyes_are_held_and_the_rest_is_learned(tmp_path, solver):
     assert np.diag(cosines(truth.emission, result.emission[:, order]))[:2] == pytest.approx(1, abs=1e-12)
 
 
-def test_components_take_the_names_of_library_dyes(data, tmp_path):
+def test_components_take_the_names_of_library_dyes(library, tmp_path):
     dyes, truth = ["Alexa-488", "Alexa-546", "mCherry"], scene()
-    tables = [np.loadtxt(data / "spectra_dyes" / f"{dye}.csv", delimiter=",", skiprows=5) for dye in dyes]
+    tables = [np.loadtxt(library / f"{dye}.csv", delimiter=",", skiprows=5) for dye in dyes]
     emission = np.column_stack([np.interp(WAVELENGTHS, table[:, 0], table[:, 2], 0, 0) for table in tables])
     values = np.einsum("kr,ir,ryx->kiyx", truth.excitation, emission, truth.abundance).astype("f4")
-    result = decompose(tmp_path, values, *BANDS, "--library", data / "spectra_dyes")
+    result = decompose(tmp_path, values, *BANDS, "--library", library)
     header = (result.folder / "emission.csv").read_text().splitlines()[0].split(",")[1:]
     assert [header[index] for index in result.match(emission, truth.excitation)[1]] == dyes
 

@@ -68,6 +68,18 @@ def test_five_dyes_agree_with_scipy(data, tmp_path):
     np.testing.assert_allclose(shares, [0.2835, 0.0497, 0.2090, 0.2399, 0.2179], atol=1e-4)
 
 
+@pytest.mark.parametrize(("weighting", "most"), [((), 0.1), (("--poisson",), 0.1)], ids=["plain", "poisson"])
+def test_the_true_signatures_give_the_true_abundances(phantom, tmp_path, weighting, most):
+    folder = phantom("retina", "--rank", 3, "--size", 150, 200)
+    truth = np.load(folder / "truth.npz")
+    signatures = np.einsum("kr,ir->kir", truth["excitation"], truth["emission"]).reshape(-1, 3)
+    table = save_spectra(tmp_path / "true.csv", np.arange(len(signatures)), signatures)
+    image = (folder / "data.npy", "--axes", "excitation,emission,y,x")
+    run("unmix", *image, "--spectra", table, *weighting, "--out", tmp_path)
+    abundance = truth["abundance"].reshape(3, -1)
+    assert np.linalg.norm(planes(tmp_path) - abundance) / np.linalg.norm(abundance) < most
+
+
 def test_finer_spectra_are_resampled_and_keep_their_scale_order_and_sign(unmix, tmp_path):
     fine = np.arange(700, 450, -0.5)
     out = unmix(
@@ -79,8 +91,8 @@ def test_finer_spectra_are_resampled_and_keep_their_scale_order_and_sign(unmix, 
     assert not (out / "standard_error.ome.tif").exists()
 
 
-def test_a_file_for_each_dye_gives_its_emission(unmix, data):
-    tables = [data / "spectra_dyes" / name for name in ("GFP.csv", "mCherry.csv")]
+def test_a_file_for_each_dye_gives_its_emission(unmix, library):
+    tables = [library / name for name in ("GFP.csv", "mCherry.csv")]
     out = unmix(mixture(), *CALIBRATED, "--spectra", tables[1], spectra=tables[0])
     assert [component["name"] for component in summary(out)["components"]] == ["GFP", "mCherry"]
     wavelengths, spectra = curves(out / "signatures.csv")
@@ -112,7 +124,7 @@ def test_poisson_weighting_is_unbiased_more_precise_and_knows_its_errors(unmix):
     plain, out = planes(unmix(counts, *PLANAR, out="plain")), unmix(counts, *PLANAR, "--poisson")
     weighted = planes(out)
     np.testing.assert_allclose(weighted.mean(1), truth, rtol=0.015)
-    assert (weighted.std(1) < plain.std(1)).all()
+    assert (weighted.std(1) / plain.std(1) < [1, 1, 1]).all()
     np.testing.assert_allclose(planes(out, "standard_error").mean(1), weighted.std(1), rtol=0.05)
 
 
