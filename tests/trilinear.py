@@ -43,20 +43,20 @@ class Result:
         return tifffile.imread(self.folder / f"{name}.ome.tif")
 
     def match(self, emission, excitation):
-        """The factor match score of the worst component, and each true component's column."""
+        """How far the worst component's factor match score is below 1, and each true component's column."""
         scores = cosines(emission, self.emission) * cosines(excitation, self.excitation)
         rows, columns = linear_sum_assignment(-scores)
-        return scores[rows, columns].min(), columns
+        return 1 - scores[rows, columns].min(), columns
 
-    def score(self, truth):
+    def mismatch(self, truth):
         return self.match(truth.emission, truth.excitation)[0]
 
     def shortfalls(self, phantom):
-        """How far below 1 the worst component is, in its match score and in its map's correlation with the truth."""
+        """The mismatch with a phantom's spectra, and how far the worst map's correlation with its truth is below 1."""
         truth = np.load(phantom / "truth.npz")
-        score, order = self.match(truth["emission"], truth["excitation"])
+        mismatch, order = self.match(truth["emission"], truth["excitation"])
         maps = zip(self.image("abundance")[order], truth["abundance"], strict=True)
-        return 1 - np.array([score, min(np.corrcoef(found.ravel(), true.ravel())[0, 1] for found, true in maps)])
+        return np.array([mismatch, 1 - min(np.corrcoef(found.ravel(), true.ravel())[0, 1] for found, true in maps)])
 
     def reconstruction(self):
         abundance = self.image("abundance")

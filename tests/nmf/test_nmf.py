@@ -68,11 +68,11 @@ def test_the_artery_is_recovered_on_five_seeds(phantom, tmp_path):
         truth = np.load(folder / "truth.npz")
         scores.append(errors(out, truth["signatures"], truth["abundance"].reshape(3, -1).T))
         assert summary(out)["warnings"] == []
-    assert (np.mean(scores, 0) <= [5.0, 3.5]).all(), scores
-    assert (np.max(scores, 0) < 7).all(), "an inverted simplex scores above 25"
+    assert (np.mean(scores, 0) <= [4.3, 1.75]).all(), scores
+    assert (np.max(scores, 0) < [4.5, 2]).all(), "an inverted simplex scores above 25"
 
 
-@pytest.mark.parametrize(("rank", "most"), [(4, [20, 20]), (5, [20, 20])], ids=["4", "5"])
+@pytest.mark.parametrize(("rank", "most"), [(4, [7.2, 3.1]), (5, [8.2, 4.2])], ids=["4", "5"])
 def test_more_components_are_counted_and_recovered(tmp_path, rank, most):
     run("simulate", "artery", "--rank", rank, "--out", tmp_path)
     run("nmf", tmp_path / "experiment.toml", "--out", tmp_path / "fit")
@@ -84,11 +84,11 @@ def test_vca_recovers_signatures_that_have_pure_pixels(tmp_path, rng, signatures
     fractions = rng.dirichlet([0.3, 0.3, 0.3], SIDE**2)
     cube = recorded(rng, signatures, fractions)
     on_fractions, on_signatures = errors(unmixed(tmp_path, cube, "--method", "vca"), signatures, fractions)
-    assert on_fractions / floor(cube, signatures, fractions) < 2 and on_signatures < 10
+    assert on_fractions / floor(cube, signatures, fractions) < 1.17 and on_signatures < 1.25
     assert summary(tmp_path)["warnings"] == []
 
 
-@pytest.mark.parametrize(("method", "most_degrees"), [("vca", 4.0), ("sisal", 6.4)])
+@pytest.mark.parametrize(("method", "most_degrees"), [("vca", 1.7), ("sisal", 2.0)])
 def test_samson_matches_its_reference(data, tmp_path, method, most_degrees):
     arguments = ("--axes", "emission,sample", "--rank", 3, "--method", method, "--out", tmp_path)
     run("nmf", data / "samson" / "samson_1.mat", "--var", "V", *arguments)
@@ -105,7 +105,7 @@ def test_mixtures_of_measured_decays_are_recovered(data, tmp_path, rng):
     np.save(tmp_path / "cube.npy", cube)
     run("nmf", tmp_path / "cube.npy", "--axes", "y,x,time", "--bands", 16, "--baseline", "off", "--out", tmp_path)
     on_fractions, on_signatures = errors(tmp_path, patterns, fractions)
-    assert on_fractions / floor(cube, patterns, fractions) < 1.25 and on_signatures < 5
+    assert on_fractions / floor(cube, patterns, fractions) < 1.05 and on_signatures < 3
 
 
 def test_the_outputs_are_the_exact_inversion_of_the_model(tmp_path, rng, signatures):
@@ -114,33 +114,33 @@ def test_the_outputs_are_the_exact_inversion_of_the_model(tmp_path, rng, signatu
     unmixed(tmp_path, cube, "--baseline", "off")
     times, found = curves(tmp_path / "signatures.csv")
     assert found.min() >= 0 and times[1] == 0.25
-    np.testing.assert_allclose(found.sum(0), 1)
+    np.testing.assert_allclose(found.sum(0), 1, rtol=1e-14)
     pixels = cube.reshape(-1, 510).astype(float)
     expected = np.array([nnls(found[np.isfinite(pixel)], pixel[np.isfinite(pixel)])[0] for pixel in pixels])
-    np.testing.assert_allclose(tifffile.imread(tmp_path / "abundance.ome.tif").reshape(3, -1).T, expected, atol=1e-4)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "abundance.ome.tif").reshape(3, -1).T, expected, atol=2e-6)
     error = np.sqrt(np.nansum((pixels - expected @ found.T) ** 2) / np.nansum(pixels**2))
-    assert summary(tmp_path)["relative_error"] == pytest.approx(error, rel=1e-4)
+    assert summary(tmp_path)["relative_error"] == pytest.approx(error, rel=1e-8)
     assert summary(tmp_path)["missing_values"] == 1
     weights = [component["weight"] for component in json.loads((tmp_path / "model.json").read_text())["components"]]
     assert weights == sorted(weights, reverse=True)
-    np.testing.assert_allclose(weights, np.sqrt((expected**2).mean(0)) * np.linalg.norm(found, axis=0), rtol=1e-3)
+    np.testing.assert_allclose(weights, np.sqrt((expected**2).mean(0)) * np.linalg.norm(found, axis=0), rtol=6e-7)
 
 
 @pytest.mark.parametrize("purity", [0.6, 0.65])
 def test_the_simplex_is_upright_where_the_inverted_one_is_smaller(tmp_path, rng, signatures, purity):
     fractions = uniform(rng, purity)
-    assert (errors(unmixed(tmp_path, recorded(rng, signatures, fractions)), signatures, fractions) < 7).all()
+    assert (errors(unmixed(tmp_path, recorded(rng, signatures, fractions)), signatures, fractions) < [4.4, 1.95]).all()
 
 
 def test_pixels_piled_on_the_faces_do_not_inflate_the_simplex(tmp_path, rng, signatures):
     fractions = rng.dirichlet([0.3, 0.1, 0.1], SIDE**2)
     cube = recorded(rng, signatures, fractions)
     on_fractions, on_signatures = errors(unmixed(tmp_path, cube), signatures, fractions)
-    assert on_fractions / floor(cube, signatures, fractions) < 1.15 and on_signatures < 2.5
+    assert on_fractions / floor(cube, signatures, fractions) < 1 and on_signatures < 0.85
 
 
-@pytest.mark.parametrize("noise", ["white", "photons"])
-def test_uneven_brightness_on_a_dark_background_costs_little(tmp_path, rng, signatures, noise):
+@pytest.mark.parametrize(("noise", "most_excess", "most"), [("white", 1.11, 2.5), ("photons", 1.08, 2.9)])
+def test_uneven_brightness_on_a_dark_background_costs_little(tmp_path, rng, signatures, noise, most_excess, most):
     fractions, lit = uniform(rng), rng.random(SIDE**2) < 0.6
     abundance = fractions * (lit * rng.lognormal(0, 0.5, SIDE**2))[:, None]
     if noise == "white":
@@ -148,8 +148,8 @@ def test_uneven_brightness_on_a_dark_background_costs_little(tmp_path, rng, sign
     else:
         cube = rng.poisson(5000 * abundance @ signatures.T).reshape(SIDE, SIDE, -1).astype("u2")
     on_fractions, on_signatures = errors(unmixed(tmp_path, cube), signatures, fractions, lit)
-    assert on_fractions / floor(cube, signatures, fractions, lit) < 1.25 and on_signatures < 4
-    assert summary(tmp_path)["lit_pixels"] == pytest.approx(lit.sum(), rel=0.01)
+    assert on_fractions / floor(cube, signatures, fractions, lit) < most_excess and on_signatures < most
+    assert summary(tmp_path)["lit_pixels"] == lit.sum()
 
 
 def with_offset(rng, cube):
@@ -170,13 +170,22 @@ def with_spikes(rng, cube):
     return cube
 
 
-@pytest.mark.parametrize("spoil", [with_offset, with_gaps, with_clipped_peaks, with_spikes])
-def test_spoiled_data_give_the_clean_signatures(tmp_path, rng, signatures, spoil):
+@pytest.mark.parametrize(
+    ("spoil", "most"),
+    [
+        (with_offset, [1.002, 1.035]),
+        (with_gaps, [1.055, 1.01]),
+        (with_clipped_peaks, [1.04, 1.25]),
+        (with_spikes, [1.002, 1.002]),
+    ],
+    ids=["offset", "gaps", "clipped peaks", "spikes"],
+)
+def test_spoiled_data_give_the_clean_signatures(tmp_path, rng, signatures, spoil, most):
     fractions = uniform(rng)
     cube, ordinary = recorded(rng, signatures, fractions), slice(0, -4)
     clean = errors(unmixed(tmp_path / "clean", cube), signatures, fractions, ordinary)
     spoiled = errors(unmixed(tmp_path / "spoiled", spoil(rng, cube)), signatures, fractions, ordinary)
-    assert (spoiled / clean < 1.25).all()
+    assert (spoiled / clean < most).all()
 
 
 def test_saturation_in_most_pixels_is_reported(tmp_path, rng, signatures):
@@ -191,7 +200,7 @@ def test_scale_and_threads_do_not_change_the_result(tmp_path, rng, signatures):
         assert (one / name).read_bytes() == (two / name).read_bytes()
     for scale in (1e-6, 1e6):
         scaled = curves(unmixed(tmp_path / str(scale), cube * np.float32(scale)) / "signatures.csv")[1]
-        np.testing.assert_allclose(scaled, curves(one / "signatures.csv")[1], atol=2e-5)
+        np.testing.assert_allclose(scaled, curves(one / "signatures.csv")[1], atol=5e-7)
 
 
 def test_pooled_inputs_fix_a_simplex_that_none_fills_alone(tmp_path, rng, signatures):
@@ -204,7 +213,7 @@ def test_pooled_inputs_fix_a_simplex_that_none_fills_alone(tmp_path, rng, signat
     for k, (cube, fractions) in enumerate(zip(cubes, parts, strict=True)):
         (tmp_path / f"part{k}" / "signatures.csv").write_bytes((tmp_path / "signatures.csv").read_bytes())
         on_fractions, on_signatures = errors(tmp_path / f"part{k}", signatures, fractions)
-        assert on_fractions / floor(cube, signatures, fractions) < 1.25 and on_signatures < 3
+        assert on_fractions / floor(cube, signatures, fractions) < 1.11 and on_signatures < 0.85
 
 
 def test_a_cloud_that_reaches_no_face_is_reported(tmp_path, rng, signatures):
@@ -227,9 +236,9 @@ def test_an_instrument_response_identifies_the_signatures(tmp_path):
     lifetimes = np.array([7.1, 10.8, 2.6]) * (1.25**2 + 0.6 * 0.35**2) / (1.25 + 0.6 * 0.35)
     order = lifetimes.argsort()
     np.testing.assert_allclose(
-        [[band["share"] for band in one] for one in bands], truth["emission"].T[order], atol=0.01
+        [[band["share"] for band in one] for one in bands], truth["emission"].T[order], atol=0.00125
     )
-    np.testing.assert_allclose([one[0]["lifetime_ns"] for one in bands], lifetimes[order], rtol=0.03)
+    np.testing.assert_allclose([one[0]["lifetime_ns"] for one in bands], lifetimes[order], rtol=0.025)
     assert len((tmp_path / "fit" / "lifetimes.csv").read_text().splitlines()) == 1 + 3 * 3
 
 
@@ -244,7 +253,7 @@ def test_a_known_dye_is_held_beside_a_learned_background(tmp_path, rng):
     run("nmf", tmp_path / "stack.npy", *arguments, "--out", tmp_path)
     assert (tmp_path / "signatures.csv").read_text().startswith("emission_nm,Component 1,dye\n")
     found = curves(tmp_path / "signatures.csv")[1]
-    assert np.abs(found[:, ::-1] - spectra / spectra.sum(0)).sum(0).max() < 0.02
+    assert np.abs(found[:, ::-1] - spectra / spectra.sum(0)).sum(0).max() < 0.0023
 
 
 @pytest.mark.parametrize(

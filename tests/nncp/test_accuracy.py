@@ -12,7 +12,7 @@ from trilinear import decompose
 def test_the_leica_images_hold_three_dyes(data, tmp_path, arguments):
     result = decompose(tmp_path, data / "leica_3dye_multiexc" / "experiment.toml", *arguments, axes=())
     assert result.summary["rank"] == 3 and result.summary["converged"]
-    assert result.summary["relative_error"] <= 0.1665
+    assert result.summary["relative_error"] <= 0.1661
     wavelengths, emission = curves(result.folder / "emission.csv")
     assert sorted(wavelengths[emission.argmax(0)]) == [530, 570, 610]
 
@@ -26,7 +26,7 @@ def test_amino_acids_follow_their_concentrations(data, tmp_path):
     file = data / "amino" / "claus.mat"
     run("nncp", file, "--var", "X", "--axes", "sample,emission,excitation", "--out", tmp_path)
     found = summary(tmp_path)
-    assert found["rank"] == 3 and found["relative_error"] <= 0.02515 and found["corcondia"] >= 99.5
+    assert found["rank"] == 3 and found["relative_error"] <= 0.02515 and found["corcondia"] >= 99.8
     scores = curves(tmp_path / "scores.csv")[1][:, :3]
     assert np.corrcoef(scores.T, loadmat(file)["y"].T)[:3, 3:].max(0).min() >= 0.998
 
@@ -34,26 +34,26 @@ def test_amino_acids_follow_their_concentrations(data, tmp_path):
 def test_gaussians_have_rank_three_and_corcondia_collapses_at_four(phantom, tmp_path):
     folder = phantom("gaussians")
     result = decompose(tmp_path, folder / "data.npy")
-    assert result.summary["rank"] == 3 and result.summary["corcondia"] > 99
-    assert (result.shortfalls(folder) < [1e-3, 0.03]).all()
+    assert result.summary["rank"] == 3 and result.summary["corcondia"] > 99.98
+    assert (result.shortfalls(folder) < [1.5e-5, 2.6e-3]).all()
     evidence = {entry["rank"]: entry for entry in result.summary["rank_evidence"]}
-    assert evidence[3]["split_half"] > 0.999 and evidence[4]["corcondia"] < 50
-    assert decompose(tmp_path, folder / "data.npy", "--rank", 4).summary["corcondia"] < 50
+    assert evidence[3]["split_half"] > 1 - 9e-6 and evidence[4]["corcondia"] < 0
+    assert decompose(tmp_path, folder / "data.npy", "--rank", 4).summary["corcondia"] < 0
 
 
-@pytest.mark.parametrize("rank", [2, 3])
-def test_both_solvers_recover_the_retina(phantom, tmp_path, rank):
+@pytest.mark.parametrize(("rank", "most"), [(2, [9e-6, 4e-4]), (3, [1.25e-5, 4.5e-4])], ids=["2", "3"])
+def test_both_solvers_recover_the_retina(phantom, tmp_path, rank, most):
     folder = phantom("retina", "--rank", rank, "--size", 150, 200)
     varpro, admm = (decompose(tmp_path, folder / "data.npy", "--solver", solver) for solver in ("varpro", "ao-admm"))
     for result in (varpro, admm):
         assert result.summary["rank"] == rank and result.summary["converged"]
-        assert (result.shortfalls(folder) < [1e-3, 0.03]).all()
-    assert varpro.summary["full_passes"] <= 12
-    assert np.abs(varpro.emission - admm.emission).max() < 1e-4
-    assert varpro.summary["relative_error"] == pytest.approx(admm.summary["relative_error"], rel=1e-6)
+        assert (result.shortfalls(folder) < most).all()
+    assert varpro.summary["full_passes"] <= 4
+    assert np.abs(varpro.emission - admm.emission).max() < 2e-5
+    assert varpro.summary["relative_error"] == pytest.approx(admm.summary["relative_error"], rel=4e-8)
 
 
-def test_decays_decompose_as_band_by_time(phantom, tmp_path):
+def test_decays_decompose_as_band_by_time(phantom, generator, tmp_path):
     folder = phantom("artery")
     run("nncp", folder / "data.npy", "--axes", "y,x,time", "--bands", 3, "--out", tmp_path)
     truth = np.load(folder / "truth.npz")
@@ -66,4 +66,4 @@ def test_decays_decompose_as_band_by_time(phantom, tmp_path):
         return 100 * np.abs(found - true).sum() / true.sum()
 
     assert wmape(tifffile.imread(tmp_path / "fraction.ome.tif")[order], truth["abundance"]) <= 4.5
-    assert wmape(signatures[:, order], truth["signatures"]) <= 2.0
+    assert wmape(signatures[:, order], truth["signatures"]) <= {"own": 1.25, "independent": 1.5}[generator]

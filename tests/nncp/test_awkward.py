@@ -26,7 +26,7 @@ def test_stray_values_are_missing_and_counted(tmp_path, solver):
     result = decompose(tmp_path, truth.values, *solver)
     assert result.summary["missing_values"] == 3 + 80 and result.summary["excluded_pixels"] == 1
     assert np.argwhere(~np.isfinite(result.image("abundance")).all(0)).tolist() == [[11, 12]]
-    assert result.score(truth) > 0.999
+    assert result.mismatch(truth) < 9e-7
 
 
 @both_solvers
@@ -34,7 +34,7 @@ def test_a_third_of_all_values_may_be_missing(tmp_path, solver):
     truth = scene()
     truth.values[np.random.default_rng(0).random(truth.values.shape) < 1 / 3] = np.nan
     result = decompose(tmp_path, truth.values, *solver)
-    assert result.summary["converged"] and result.summary["rank"] == 3 and result.score(truth) > 0.999
+    assert result.summary["converged"] and result.summary["rank"] == 3 and result.mismatch(truth) < 1.7e-6
 
 
 def test_values_under_a_mask_change_nothing(tmp_path):
@@ -54,7 +54,7 @@ def test_missing_slices_converge_and_an_unobserved_band_is_not_invented(tmp_path
     truth.values[:, 6] = np.nan
     never = np.isnan(truth.values).all((0, 2, 3))
     result = decompose(tmp_path, truth.values, *solver)
-    assert result.summary["converged"] and result.score(truth) > 0.999
+    assert result.summary["converged"] and result.mismatch(truth) < 2.3e-5
     assert np.array_equal(np.isnan(result.emission).any(1), never)
     assert any("Never observed" in warning for warning in result.summary["warnings"])
 
@@ -64,9 +64,9 @@ def test_missing_slices_converge_and_an_unobserved_band_is_not_invented(tmp_path
 def test_the_scale_of_the_data_does_not_matter(tmp_path, solver, scale):
     values = scene().values
     plain, scaled = (decompose(tmp_path, values * np.float32(factor), *solver) for factor in (1, scale))
-    assert scaled.emission == pytest.approx(plain.emission, abs=2e-5)
-    assert scaled.excitation == pytest.approx(plain.excitation, abs=2e-5)
-    assert scaled.summary["relative_error"] == pytest.approx(plain.summary["relative_error"], rel=1e-5)
+    assert scaled.emission == pytest.approx(plain.emission, abs=1e-7)
+    assert scaled.excitation == pytest.approx(plain.excitation, abs=5e-7)
+    assert scaled.summary["relative_error"] == pytest.approx(plain.summary["relative_error"], rel=2e-7)
 
 
 @both_solvers
@@ -74,7 +74,7 @@ def test_mostly_zeros_and_a_single_pixel_give_finite_output(tmp_path, solver):
     truth = scene(size=(200, 200))
     truth.values[..., 2:, :] = 0
     result = decompose(tmp_path, truth.values, *solver)
-    assert result.score(truth) > 0.999 and np.isfinite(result.image("abundance")).all()
+    assert result.mismatch(truth) < 3e-6 and np.isfinite(result.image("abundance")).all()
     single = decompose(tmp_path, truth.values[..., :1, :1], *solver)
     assert single.summary["rank"] == 1 and np.isfinite(single.emission).all()
 
@@ -84,13 +84,13 @@ def test_mostly_zeros_and_a_single_pixel_give_finite_output(tmp_path, solver):
 def test_a_rank_above_the_truth_gives_finite_output(tmp_path, solver, noise):
     result = decompose(tmp_path, scene(rank=2, noise=noise, size=(12, 12)).values, "--rank", 5, *solver)
     assert np.isfinite(result.image("abundance")).all() and np.isfinite(result.emission).all()
-    assert result.summary["relative_error"] < (0.05 if noise else 1e-3)
+    assert result.summary["relative_error"] < (0.023 if noise else 1e-6)
 
 
 def test_a_rank_above_the_number_of_excitations_keeps_its_corcondia(tmp_path):
     truth = scene(rank=4, excitations=2, bands=32)
     result = decompose(tmp_path, truth.values)
-    assert result.summary["rank"] == 4 and result.summary["corcondia"] > 95 and result.score(truth) > 0.99
+    assert result.summary["rank"] == 4 and result.summary["corcondia"] > 99.99 and result.mismatch(truth) < 2.8e-5
 
 
 @both_solvers

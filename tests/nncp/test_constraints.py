@@ -18,11 +18,12 @@ def roughness(spectra):
 def test_smoothing_brings_noisy_spectra_nearer_the_truth_at_any_scale(tmp_path):
     truth = scene(rank=2, bands=80, size=(5, 6), noise=40)
     raw, light, heavy = (decompose(tmp_path, truth.values, "--rank", 2, "--smooth", weight) for weight in (0, 0.1, 3))
-    assert roughness(raw.emission) > 1.5 * roughness(light.emission) > 3 * roughness(heavy.emission)
-    assert heavy.score(truth) > raw.score(truth)
+    assert roughness(raw.emission) > 22 * roughness(light.emission)
+    assert roughness(light.emission) > 60 * roughness(heavy.emission)
+    assert heavy.mismatch(truth) < 0.004 < raw.mismatch(truth)
     assert heavy.summary["solver"] == "ao-admm" and heavy.summary["converged"]
     scaled = decompose(tmp_path, truth.values * np.float32(1e6), "--rank", 2, "--smooth", 3)
-    assert scaled.emission == pytest.approx(heavy.emission, abs=1e-4)
+    assert scaled.emission == pytest.approx(heavy.emission, abs=3e-7)
 
 
 def test_sum_to_one_recovers_fractions(tmp_path):
@@ -32,11 +33,11 @@ def test_sum_to_one_recovers_fractions(tmp_path):
     values = (clean + np.random.default_rng(2).normal(0, 1, clean.shape)).astype("f4")
     values[0, 0, 0, 0] = np.nan
     result = decompose(tmp_path, values, "--rank", 3, "--sum-to-one")
-    score, order = result.match(truth.emission, truth.excitation)
-    assert result.summary["converged"] and score > 0.999
-    assert result.image("abundance").sum(0) == pytest.approx(1, abs=1e-5)
-    assert np.abs(result.image("abundance")[order] - fractions).mean() < 0.01
-    assert np.abs(result.reconstruction() - clean).mean() < 0.3
+    mismatch, order = result.match(truth.emission, truth.excitation)
+    assert result.summary["converged"] and mismatch < 3.5e-7
+    assert result.image("abundance").sum(0) == pytest.approx(1, abs=1e-6)
+    assert np.abs(result.image("abundance")[order] - fractions).mean() < 8.5e-4
+    assert np.abs(result.reconstruction() - clean).mean() < 0.135
 
 
 @pytest.mark.parametrize("solver", ["varpro", "ao-admm"])
@@ -52,11 +53,11 @@ def test_known_dyes_are_held_and_the_rest_is_learned(tmp_path, solver):
     table = np.column_stack([WAVELENGTHS, 7 * truth.emission[:, :2]])
     np.savetxt(tmp_path / "dyes.csv", table, delimiter=",", header="wavelength,green,yellow", comments="")
     result = decompose(tmp_path, truth.values, *BANDS, "--known", tmp_path / "dyes.csv", "--solver", solver)
-    score, order = result.match(truth.emission, truth.excitation)
-    assert result.summary["rank"] == 3 and score > 0.999
+    mismatch, order = result.match(truth.emission, truth.excitation)
+    assert result.summary["rank"] == 3 and mismatch < 5.5e-6
     names = [component["name"] for component in json.loads((result.folder / "model.json").read_text())["components"]]
     assert [names[index] for index in order[:2]] == ["green", "yellow"]
-    assert np.diag(cosines(truth.emission, result.emission[:, order]))[:2] == pytest.approx(1, abs=1e-12)
+    assert np.diag(cosines(truth.emission, result.emission[:, order]))[:2] == pytest.approx(1, abs=2e-15)
 
 
 def test_components_take_the_names_of_library_dyes(library, tmp_path):
@@ -85,6 +86,6 @@ def test_a_known_dye_that_is_absent_takes_nothing_from_the_others(tmp_path):
         decompose(tmp_path, truth.values, *BANDS, "--known", tmp_path / "dyes.csv", "--rank", rank)
         for rank in ("auto", 3)
     )
-    assert automatic.summary["rank"] == 2 and automatic.score(truth) > 0.999
+    assert automatic.summary["rank"] == 2 and automatic.mismatch(truth) < 5.6e-5
     for result in (automatic, given):
         assert any(warning.startswith("red was not found") for warning in result.summary["warnings"])

@@ -27,10 +27,10 @@ def test_maps_and_error_are_those_of_exact_nnls(tmp_path):
     for y, x in np.ndindex(9, 13):
         seen = np.isfinite(values[..., y, x])
         expected, misfit = nnls(signatures[seen], values[..., y, x][seen])
-        assert abundance[:, y, x] == pytest.approx(expected, abs=1e-5 * float(abundance.max()))
-        assert result.image("residual")[y, x] == pytest.approx(misfit / np.sqrt(seen.sum()), rel=1e-3)
+        assert abundance[:, y, x] == pytest.approx(expected, abs=4e-6 * float(abundance.max()))
+        assert result.image("residual")[y, x] == pytest.approx(misfit / np.sqrt(seen.sum()), rel=5e-6)
     error = np.sqrt(np.nansum((values - result.reconstruction()) ** 2) / np.nansum(values.astype("f8") ** 2))
-    assert result.summary["relative_error"] == pytest.approx(error, rel=1e-5)
+    assert result.summary["relative_error"] == pytest.approx(error, rel=1e-7)
     weights = np.linalg.norm(signatures, axis=(0, 1)) * np.linalg.norm(abundance, axis=(1, 2))
     assert list(weights) == sorted(weights, reverse=True)
 
@@ -48,8 +48,8 @@ def test_corcondia_is_that_of_a_core_fitted_to_observed_values(tmp_path, missing
         values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
     result = decompose(tmp_path, values, "--rank", 3)
     expected = 100 - corcondia(values, result)
-    assert expected > 1
-    assert 100 - result.summary["corcondia"] == pytest.approx(expected, rel=0.05 if missing == "values" else 1e-3)
+    assert expected > 15
+    assert 100 - result.summary["corcondia"] == pytest.approx(expected, rel=0.0065 if missing == "values" else 4e-6)
 
 
 @pytest.mark.parametrize("order", [(2, 3, 0, 1), (1, 3, 2, 0), (3, 2, 1, 0)])

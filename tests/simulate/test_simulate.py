@@ -20,10 +20,11 @@ def test_a_retina_is_its_truth_under_photon_and_read_noise(tmp_path):
     assert stack.shape == (4, 26, 150, 301) and stack.dtype == np.float32
     assert np.isnan(stack).all(axis=(2, 3)).sum() == np.isnan(stack).any(axis=(2, 3)).sum() == 25
     standard = (stack - mean) / np.sqrt(mean + 4**2)
-    assert abs(np.nanmean(standard)) < 0.003 and abs(np.nanstd(standard) - 1) < 0.003
+    # Both bounds are one standard error.
+    assert abs(np.nanmean(standard)) < 5e-4 and abs(np.nanstd(standard) - 1) < 3.7e-4
     wavelengths, emission = curves(tmp_path / "truth" / "emission.csv")
     assert list(wavelengths) == list(range(470, 721, 10))
-    np.testing.assert_allclose(emission, truth["emission"])
+    np.testing.assert_array_equal(emission, truth["emission"])
 
 
 def test_an_artery_has_no_pure_pixel_and_the_stated_noise(tmp_path):
@@ -31,9 +32,9 @@ def test_an_artery_has_no_pure_pixel_and_the_stated_noise(tmp_path):
     cube, fractions = np.load(tmp_path / "data.npy"), truth["abundance"]
     clean = np.einsum("tr,ryx->yxt", truth["signatures"], fractions)
     assert cube.shape == (100, 100, 510)
-    assert 0.69 < fractions.max() <= 0.7
+    assert 0.6998 < fractions.max() <= 0.7
     np.testing.assert_allclose(fractions.sum(0), 1, atol=1e-6)
-    assert 10 * np.log10((clean**2).mean() / (cube - clean).var()) == pytest.approx(15, abs=0.05)
+    assert 10 * np.log10((clean**2).mean() / (cube - clean).var()) == pytest.approx(15, abs=0.008)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_the_demo_finds_its_stains_and_runs_twice(tmp_path):
     truth = simulated(tmp_path / "truth", "cells", "--size", 1, 1)["emission"]
     found = curves(folder / "emission.csv")[1]
     cosines = (truth / np.linalg.norm(truth, axis=0)).T @ (found / np.linalg.norm(found, axis=0))
-    assert cosines.max(1).min() > 0.999
+    assert cosines.max(1).min() > 1 - 3.8e-5
 
 
 def test_the_demo_spares_other_results(tmp_path):

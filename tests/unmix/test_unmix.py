@@ -61,14 +61,14 @@ def test_five_dyes_agree_with_scipy(data, tmp_path):
     run("unmix", folder / "mixture.lsm", "--spectra", folder / "derived_single_stain_spectra.csv", "--out", tmp_path)
     _, spectra = curves(folder / "derived_single_stain_spectra.csv")
     expected = scipy_abundances(spectra, tifffile.imread(folder / "mixture.lsm").reshape(28, -1))
-    assert np.abs(planes(tmp_path) - expected).max() <= 1e-4 * expected.max()
+    assert np.abs(planes(tmp_path) - expected).max() <= 2e-6 * expected.max()
     result = summary(tmp_path)
-    assert result["relative_error"] == pytest.approx(0.3405, abs=1e-4)
+    assert result["relative_error"] == pytest.approx(0.3405, abs=5e-5)
     shares = [component["share"] for component in result["components"]]
-    np.testing.assert_allclose(shares, [0.2835, 0.0497, 0.2090, 0.2399, 0.2179], atol=1e-4)
+    np.testing.assert_allclose(shares, [0.2835, 0.0497, 0.2090, 0.2399, 0.2179], atol=5e-5)
 
 
-@pytest.mark.parametrize(("weighting", "most"), [((), 0.1), (("--poisson",), 0.1)], ids=["plain", "poisson"])
+@pytest.mark.parametrize(("weighting", "most"), [((), 0.016), (("--poisson",), 0.014)], ids=["plain", "poisson"])
 def test_the_true_signatures_give_the_true_abundances(phantom, tmp_path, weighting, most):
     folder = phantom("retina", "--rank", 3, "--size", 150, 200)
     truth = np.load(folder / "truth.npz")
@@ -85,8 +85,8 @@ def test_finer_spectra_are_resampled_and_keep_their_scale_order_and_sign(unmix, 
     out = unmix(
         mixture(), *CALIBRATED, spectra=save_spectra(tmp_path / "fine.csv", fine, dyes(fine) - 0.01, "Ab 488,b,c")
     )
-    np.testing.assert_allclose(planes(out), scipy_abundances(SPECTRA - 0.01, mixture().reshape(16, -1)), atol=5e-3)
-    np.testing.assert_allclose(np.nansum(planes(out, "fraction"), 0)[planes(out).any(0)], 1, rtol=1e-5)
+    np.testing.assert_allclose(planes(out), scipy_abundances(SPECTRA - 0.01, mixture().reshape(16, -1)), atol=3e-4)
+    np.testing.assert_allclose(np.nansum(planes(out, "fraction"), 0)[planes(out).any(0)], 1, rtol=1e-6)
     assert [component["name"] for component in summary(out)["components"]] == ["Ab 488", "b", "c"]
     assert not (out / "standard_error.ome.tif").exists()
 
@@ -105,17 +105,17 @@ def test_missing_values_take_no_part_in_abundances_errors_or_misfit(unmix):
     out, pixels = unmix(image, *PLANAR, "--noise", 2), image.reshape(16, -1)
     kept = np.isfinite(pixels).any(0)
     expected = scipy_abundances(SPECTRA, pixels[:, kept])
-    np.testing.assert_allclose(planes(out)[:, kept], expected, atol=5e-3)
+    np.testing.assert_allclose(planes(out)[:, kept], expected, atol=3e-4)
     assert np.isnan(planes(out)[:, ~kept]).all() and np.isnan(planes(out, "standard_error")[:, ~kept]).all()
     observed = np.isfinite(pixels[:, kept])
     misfit = np.linalg.norm((pixels[:, kept] - SPECTRA @ expected)[observed]) / np.linalg.norm(
         pixels[:, kept][observed]
     )
-    assert summary(out)["relative_error"] == pytest.approx(misfit, rel=1e-4)
+    assert summary(out)["relative_error"] == pytest.approx(misfit, rel=6e-7)
     for pixel in (0, 31, 599):
         rows = SPECTRA[np.isfinite(pixels[:, pixel])]
         errors = 2 * np.sqrt(np.diag(np.linalg.inv(rows.T @ rows)))
-        np.testing.assert_allclose(planes(out, "standard_error")[:, pixel], errors, rtol=1e-5)
+        np.testing.assert_allclose(planes(out, "standard_error")[:, pixel], errors, rtol=4e-7)
 
 
 def test_poisson_weighting_is_unbiased_more_precise_and_knows_its_errors(unmix):
@@ -123,16 +123,16 @@ def test_poisson_weighting_is_unbiased_more_precise_and_knows_its_errors(unmix):
     counts = np.random.default_rng(1).poisson((SPECTRA @ truth)[:, None, None], (16, 80, 80)).astype("u2")
     plain, out = planes(unmix(counts, *PLANAR, out="plain")), unmix(counts, *PLANAR, "--poisson")
     weighted = planes(out)
-    np.testing.assert_allclose(weighted.mean(1), truth, rtol=0.015)
-    assert (weighted.std(1) / plain.std(1) < [1, 1, 1]).all()
-    np.testing.assert_allclose(planes(out, "standard_error").mean(1), weighted.std(1), rtol=0.05)
+    np.testing.assert_allclose(weighted.mean(1), truth, rtol=0.0023)
+    assert (weighted.std(1) / plain.std(1) < [0.965, 0.9, 0.85]).all()
+    np.testing.assert_allclose(planes(out, "standard_error").mean(1), weighted.std(1), rtol=0.015)
 
 
 def test_poisson_errors_count_a_subtracted_background_and_binning(unmix):
     counts = np.random.default_rng(2).poisson((SPECTRA @ [20, 10, 30] + 25)[:, None, None], (16, 120, 120)).astype("u2")
     out = unmix(counts, *PLANAR, "--poisson", "--dark", 25, "--bin", 2)
-    np.testing.assert_allclose(planes(out).mean(1), [20, 10, 30], rtol=0.01)
-    np.testing.assert_allclose(planes(out, "standard_error").mean(1), planes(out).std(1), rtol=0.05)
+    np.testing.assert_allclose(planes(out).mean(1), [20, 10, 30], rtol=0.0044)
+    np.testing.assert_allclose(planes(out, "standard_error").mean(1), planes(out).std(1), rtol=0.042)
 
 
 def test_negative_noise_around_a_baseline_biases_no_abundance(unmix, tmp_path):
@@ -142,7 +142,7 @@ def test_negative_noise_around_a_baseline_biases_no_abundance(unmix, tmp_path):
     image = np.round(decays @ [60, 40] + 100 + np.random.default_rng(3).normal(0, 10, (50, 60, 128))).astype("i2")
     np.savetxt(tmp_path / "decays.csv", np.c_[time, decays], delimiter=",", header="time_ns,fast,slow", comments="")
     out = unmix(image, "--axes", "y,x,time", spectra=tmp_path / "decays.csv")
-    np.testing.assert_allclose(planes(out).mean(1), [60, 40], rtol=0.01)
+    np.testing.assert_allclose(planes(out).mean(1), [60, 40], rtol=0.0027)
 
 
 def test_a_saved_model_brings_its_corrections_to_several_inputs(unmix, tmp_path):
@@ -152,7 +152,7 @@ def test_a_saved_model_brings_its_corrections_to_several_inputs(unmix, tmp_path)
     run("unmix", "day0.npy", "day1.npy", "--model", first / "model.json", *PLANAR, "--out", "again", cwd=tmp_path)
     for seed in (0, 1):
         expected = scipy_abundances(SPECTRA, mixture(seed).reshape(16, -1))
-        np.testing.assert_allclose(planes(tmp_path / "again" / f"day{seed}"), expected, atol=5e-3)
+        np.testing.assert_allclose(planes(tmp_path / "again" / f"day{seed}"), expected, atol=3e-4)
 
 
 @pytest.fixture(scope="module")
@@ -169,10 +169,10 @@ def test_a_model_of_either_method_gives_that_methods_maps(artery, tmp_path, meth
     model = ("--model", tmp_path / "fit" / "model.json")
     run("unmix", *image, *model, "--out", tmp_path / "out")
     np.testing.assert_allclose(
-        planes(tmp_path / "out"), planes(tmp_path / "fit"), atol=1e-4 * planes(tmp_path / "fit").max()
+        planes(tmp_path / "out"), planes(tmp_path / "fit"), atol=1e-6 * planes(tmp_path / "fit").max()
     )
     assert summary(tmp_path / "out")["relative_error"] == pytest.approx(
-        summary(tmp_path / "fit")["relative_error"], rel=1e-3
+        summary(tmp_path / "fit")["relative_error"], rel=1e-6
     )
 
     message = refusal("unmix", *image, *model, "--bands", 3, "--dt-ns", 0.5, "--out", tmp_path / "step")
@@ -189,20 +189,20 @@ def test_the_noise_that_nmf_measured_gives_standard_errors(artery, tmp_path):
     truth = np.load(artery / "truth.npz")
     noise = np.std(np.load(artery / "data.npy") - np.einsum("tk,kyx->yxt", truth["signatures"], truth["abundance"]))
     expected = noise * np.sqrt(np.diag(np.linalg.inv(signatures.T @ signatures)))
-    np.testing.assert_allclose(planes(tmp_path / "out", "standard_error").mean(1), expected, rtol=0.05)
+    np.testing.assert_allclose(planes(tmp_path / "out", "standard_error").mean(1), expected, rtol=0.0035)
 
     run("unmix", *image, "--spectra", tmp_path / "fit" / "signatures.csv", "--out", tmp_path / "table")
-    np.testing.assert_allclose(planes(tmp_path / "table"), planes(tmp_path / "out"), atol=1e-4)
+    np.testing.assert_allclose(planes(tmp_path / "table"), planes(tmp_path / "out"), atol=1e-6)
 
 
 def test_a_sum_to_one_model_keeps_its_constraint(unmix, tmp_path):
     model = json.loads((unmix(mixture(), *PLANAR) / "model.json").read_text()) | {"sum_to_one": True}
     (tmp_path / "model.json").write_text(json.dumps(model))
     out = unmix(mixture() / 90, *PLANAR, "--model", tmp_path / "model.json", out="constrained")
-    np.testing.assert_allclose(planes(out).sum(0), 1, atol=1e-4)
+    np.testing.assert_allclose(planes(out).sum(0), 1, atol=1e-6)
     pixels = mixture().reshape(16, -1) / 90
     misfit = np.linalg.norm(pixels - SPECTRA @ planes(out)) / np.linalg.norm(pixels)
-    assert summary(out)["relative_error"] == pytest.approx(misfit, rel=1e-4)
+    assert summary(out)["relative_error"] == pytest.approx(misfit, rel=6e-7)
 
 
 def test_a_model_of_other_wavelengths_is_refused_with_both(unmix, tmp_path):
