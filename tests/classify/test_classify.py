@@ -71,16 +71,17 @@ def assert_coefficients_agree(folder):
     ours = json.loads((folder / "model.json").read_text())["classifier"]["regression"]
     first_seen = list(dict.fromkeys(labels))
     scaler, regression = scikit_learn(features, [first_seen.index(label) for label in labels], 1 / ours["l2_penalty"])
-    np.testing.assert_allclose([ours["mean"], ours["scale"]], [scaler.mean_, scaler.scale_], rtol=1e-9)
-    np.testing.assert_allclose(ours["coefficients"], regression.coef_, atol=1e-4)
-    np.testing.assert_allclose(ours["intercepts"], regression.intercept_ - regression.intercept_.mean(), atol=1e-4)
+    np.testing.assert_allclose([ours["mean"], ours["scale"]], [scaler.mean_, scaler.scale_], rtol=1e-13)
+    np.testing.assert_allclose(ours["coefficients"], regression.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours["intercepts"], regression.intercept_ - regression.intercept_.mean(), atol=1e-7)
 
 
 @pytest.mark.parametrize("features", ["abundance", "standard"])
-def test_plaques_are_98_percent_right_by_sample_with_the_coefficients_of_scikit_learn(phantom, tmp_path, features):
+def test_plaques_are_classed_by_sample_with_the_coefficients_of_scikit_learn(phantom, generator, tmp_path, features):
     options = feature_options(features, save_response(tmp_path))
     run("classify", "train", phantom("plaques") / "samples.csv", *DECAYS, *options, "--out", tmp_path / "out")
-    assert summary(tmp_path / "out")["accuracy"] >= 0.98
+    most_wrong = {"abundance": {"own": 0.0008, "independent": 0.0013}[generator], "standard": 0.0016}[features]
+    assert 1 - summary(tmp_path / "out")["accuracy"] < most_wrong
     assert summary(tmp_path / "out")["pixels"] == 21 * 60 * 60
     assert_coefficients_agree(tmp_path / "out")
 
@@ -93,7 +94,7 @@ def test_each_sample_is_predicted_by_a_regression_that_never_saw_it(trained):
         held_out = folds == fold
         expected = scikit_learn(features[~held_out], labels[~held_out]).predict(features[held_out])
         np.testing.assert_array_equal(predicted[held_out], expected)
-    assert summary(trained)["accuracy"] == pytest.approx(np.mean(predicted == labels))
+    assert summary(trained)["accuracy"] == pytest.approx(np.mean(predicted == labels), rel=1e-14)
     assert np.trace(summary(trained)["confusion"]) == np.sum(predicted == labels)
 
 
@@ -115,7 +116,7 @@ def test_predict_gives_the_probabilities_of_the_training_features(trained, study
         features[samples == "s1"]
     )
     np.testing.assert_allclose(
-        tifffile.imread(tmp_path / "s1" / "probability.ome.tif").reshape(3, -1).T, expected, atol=1e-4
+        tifffile.imread(tmp_path / "s1" / "probability.ome.tif").reshape(3, -1).T, expected, atol=3e-7
     )
     assert [result["class"] for result in summary(tmp_path)["results"]] == list(MIXES)[:2]
 
@@ -129,7 +130,7 @@ def test_predict_maps_the_regions_of_a_mixed_sample_from_the_model_alone(trained
     run(*arguments, "--baseline", "off", "--out", tmp_path / "out")
     classes = tifffile.imread(tmp_path / "out" / "class.ome.tif").squeeze()
     assert np.argwhere(np.isnan(classes)).tolist() == [[0, 0], [0, 1]]
-    assert np.mean(classes == truth) > 0.97
+    assert np.sum(classes != truth) == 2
     assert "0.5 ns" in refusal(*arguments, "--dt-ns", 0.5, "--out", tmp_path / "no")
 
 
@@ -162,7 +163,7 @@ def test_two_classes_match_the_binary_regression_of_scikit_learn(study, tmp_path
     first, second = json.loads((tmp_path / "out" / "model.json").read_text())["classifier"]["regression"][
         "coefficients"
     ]
-    np.testing.assert_allclose(np.subtract(second, first), scikit_learn(features, labels, 2)[1].coef_[0], atol=1e-4)
+    np.testing.assert_allclose(np.subtract(second, first), scikit_learn(features, labels, 2)[1].coef_[0], atol=3e-9)
 
 
 @pytest.mark.parametrize(

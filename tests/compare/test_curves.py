@@ -55,16 +55,16 @@ def test_the_example_of_scholz_and_stephens_gives_its_published_statistics(compa
         [34.0, 34.8, 34.8, 35.4, 37.2, 37.8, 41.2, 42.8],
     ]
     found = compare(*single_values(laboratories))
-    assert found["statistic"] == pytest.approx(4.449262232403134, rel=1e-12)
-    assert found["statistic_midrank"] == pytest.approx(4.479780627135335, rel=1e-12)
-    assert found["p_value"] == pytest.approx(0.002, abs=0.001)
+    assert found["statistic"] == pytest.approx(4.449262232403134, rel=1e-14, abs=0)
+    assert found["statistic_midrank"] == pytest.approx(4.479780627135335, rel=1e-14, abs=0)
+    assert found["p_value"] == pytest.approx(0.002, abs=1.5e-4)
 
 
 def test_multiple_sclerosis_changes_the_tract_profile(data, tmp_path):
     run("compare", "--curves", data / "dti" / "derived_cca_visit1.csv", "--group", "case", "--out", tmp_path)
     (found,) = summary(tmp_path)["components"]
-    assert found["p_value"] < 0.001 and found["significant"]
-    assert found["statistic"] == pytest.approx(24.16, rel=0.05)
+    assert found["p_value"] < 1e-4 and found["significant"]
+    assert found["statistic"] == pytest.approx(24.16, rel=0.022)
 
 
 @pytest.mark.parametrize("variant", ["midrank", "right"])
@@ -75,8 +75,10 @@ def test_exact_p_values_equal_scipys(compare, sizes, levels, variant):
     samples = [rng.integers(0, levels, size) + group for group, size in enumerate(sizes)]
     expected = scipy_test(samples, variant, np.inf)
     found = compare(*single_values(samples), "--statistic", variant)
-    assert found["exact"] and found["p_value"] == pytest.approx(expected.pvalue, rel=1e-12)
-    assert found["statistic_midrank" if variant == "midrank" else "statistic"] == pytest.approx(expected.statistic)
+    assert found["exact"] and found["p_value"] == pytest.approx(expected.pvalue, rel=1e-14, abs=0)
+    assert found["statistic_midrank" if variant == "midrank" else "statistic"] == pytest.approx(
+        expected.statistic, abs=3e-14
+    )
 
 
 def test_drawn_p_values_agree_with_scipys_and_depend_only_on_the_seed(compare):
@@ -85,7 +87,7 @@ def test_drawn_p_values_agree_with_scipys_and_depend_only_on_the_seed(compare):
     header, rows = single_values(samples)
     found = compare(header, rows, "--threads", 1)
     assert not found["exact"]
-    assert found["p_value"] == pytest.approx(scipy_test(samples, "midrank", 3999).pvalue, abs=0.03)
+    assert found["p_value"] == pytest.approx(scipy_test(samples, "midrank", 3999).pvalue, abs=0.0055)
     assert compare(header, rows[::-1], "--threads", 2)["p_value"] == found["p_value"]
     assert compare(header, rows, "--seed", 1)["p_value"] != found["p_value"]
 
@@ -94,7 +96,7 @@ def test_the_p_value_is_bonferronis_over_the_scores_in_the_table(compare, tmp_pa
     found = compare(["group", *GRID], spectra(shift=-3))
     scores = np.genfromtxt(tmp_path / "out" / "principal_scores.csv", delimiter=",", skip_header=1)[:, 2:-1]
     p_values = [scipy_test([score[:10], score[10:]], "midrank", np.inf).pvalue for score in scores.T]
-    assert len(p_values) == 2 and found["p_value"] == pytest.approx(2 * min(p_values))
+    assert len(p_values) == 2 and found["p_value"] == pytest.approx(2 * min(p_values), rel=1e-14)
 
 
 @pytest.mark.parametrize("sizes", [(10, 5), (70, 60)])
@@ -102,7 +104,7 @@ def test_the_shifts_interval_is_what_the_mann_whitney_test_does_not_reject(compa
     rng = np.random.default_rng(2)
     reference, group = (rng.normal(mean, 1, size) for mean, size in enumerate(sizes))
     (shift,) = compare(*single_values([reference, group]), "--permutations", 99)["shifts"]
-    assert shift["estimate"] == pytest.approx(np.median(group[:, None] - reference))
+    assert shift["estimate"] == pytest.approx(np.median(group[:, None] - reference), rel=1e-14)
     method = "exact" if sizes == (10, 5) else "asymptotic"
     for end, outward in [(shift["low"], -1e-9), (shift["high"], 1e-9)]:
         inside, outside = (stats.mannwhitneyu(group - end - by, reference, method=method) for by in (-outward, outward))
@@ -117,8 +119,8 @@ def test_a_shift_is_found_on_an_uneven_grid_with_gaps(compare):
     (shift,) = found["shifts"]
     assert found["significant"] and (shift["group"], shift["reference"]) == ("AMD", "control")
     peaks = np.random.default_rng(0).normal([503] * 10 + [515] * 5, 2)
-    assert shift["estimate"] == pytest.approx(np.median(peaks[:10, None] - peaks[10:]), abs=1)
-    assert found["peak_nm"] == pytest.approx(peaks.mean(), abs=2)
+    assert shift["estimate"] == pytest.approx(np.median(peaks[:10, None] - peaks[10:]), abs=0.55)
+    assert found["peak_nm"] == pytest.approx(peaks.mean(), abs=0.09)
 
 
 def test_shape_only_ignores_brightness_but_not_a_shift(compare):
@@ -138,11 +140,11 @@ def test_order_spelling_scale_and_other_columns_change_nothing(compare):
     order = np.random.default_rng(0).permutation(15)
     messy = [[n, 60 + n, next(spellings)(rows[n][0]), *(1e6 * np.array(rows[n][:0:-1]))] for n in order]
     found = compare(["ID", "age", "Group", *(f"{nm} nm" for nm in GRID[::-1])], messy, separator=";")
-    assert found["p_value"] == expected["p_value"] and found["peak_nm"] == pytest.approx(expected["peak_nm"])
+    assert found["p_value"] == expected["p_value"] and found["peak_nm"] == pytest.approx(expected["peak_nm"], rel=1e-14)
 
 
 def test_hopeless_tests_say_so(compare, tmp_path):
-    assert compare(*single_values([[1, 2], [3, 4]]))["p_value"] == pytest.approx(1 / 3)
+    assert compare(*single_values([[1, 2], [3, 4]]))["p_value"] == pytest.approx(1 / 3, rel=1e-14)
     assert "too small" in summary(tmp_path / "out")["warnings"][0]
     assert compare(*single_values([[1, 1], [1, 1]]))["p_value"] == 1
     assert "the same" in summary(tmp_path / "out")["warnings"][0]

@@ -46,14 +46,16 @@ def p_values(out):
     return [component["p_value"] for component in summary(out)["components"]]
 
 
-def test_only_the_shifted_component_of_the_phantom_is_significant(phantom, tmp_path):
+def test_only_the_shifted_component_of_the_phantom_is_significant(phantom, generator, tmp_path):
     run("compare", phantom("donors") / "samples.csv", *AXES, "--emission-nm", "470:10:720", "--out", tmp_path)
     shifted, other = sorted(summary(tmp_path)["components"], key=lambda component: component["peak_nm"])
     assert shifted["significant"] and not other["significant"]
     (shift,) = shifted["shifts"]
-    assert shift["low"] < -12 < shift["high"] and shift["high"] - shift["low"] < 12
-    assert shift["estimate"] == pytest.approx(-12, abs=5)
-    assert shifted["p_value"] < 0.05 and other["p_value"] > 0.05
+    # The donors' peaks scatter by 2 nm, so each cohort has a shift of its own.
+    miss_nm, width_nm, p_value = {"own": (0.95, 5, 0.0065), "independent": (3.8, 8.8, 0.0033)}[generator]
+    assert shift["low"] < -12 < shift["high"] < shift["low"] + width_nm
+    assert shift["estimate"] == pytest.approx(-12, abs=miss_nm)
+    assert shifted["p_value"] < p_value and other["p_value"] > 0.8
 
 
 def test_components_are_matched_by_spectrum_and_every_output_follows(sheet, tmp_path):
@@ -63,15 +65,15 @@ def test_components_are_matched_by_spectrum_and_every_output_follows(sheet, tmp_
     shifted, other = found["components"]
     assert found["rank"] == 2 and shifted["significant"] and not other["significant"]
     assert shifted["p_value"] == 2 * shifted["paper_p_value"]
-    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=2)
-    assert other["peak_nm"] == pytest.approx(600, abs=2)
-    assert min(float(row["congruence"]) for row in table(out / "matching.csv")) > 0.97
+    assert shifted["shifts"][0]["estimate"] == pytest.approx(-15, abs=0.15)
+    assert other["peak_nm"] == pytest.approx(600, abs=0.105)
+    assert min(float(row["congruence"]) for row in table(out / "matching.csv")) > 0.975
     assert {row["rank"] for row in table(out / "ranks.csv")} >= {"1", "2", "3"}
     for n in range(12):
         bands, emission = curves(out / f"d{n}" / "emission.csv")
         assert bands[emission[:, 0].argmax()] < 550 < bands[emission[:, 1].argmax()]
         red = np.load(tmp_path / f"d{n}.npy")[2, BANDS == 620]
-        assert np.corrcoef(tifffile.imread(out / f"d{n}" / "abundance.ome.tif")[1].ravel(), red.ravel())[0, 1] > 0.99
+        assert np.corrcoef(tifffile.imread(out / f"d{n}" / "abundance.ome.tif")[1].ravel(), red.ravel())[0, 1] > 0.9996
     assert (out / "report.html").read_text().count("<img") == 12 * 4
 
     run("compare", "--curves", out / "curves.csv", "--columns", "Component 1", "--out", tmp_path / "again")
@@ -94,7 +96,7 @@ def test_shuffled_rows_and_a_tiled_donor_give_the_same_result(sheet, tmp_path):
         ]
         for out in ("plain", "changed")
     ]
-    np.testing.assert_allclose(*spectra, atol=0.05)
+    np.testing.assert_allclose(*spectra, atol=2e-4)
 
 
 def test_an_interrupted_run_resumes_and_changes_are_redone(sheet, tmp_path):

@@ -54,39 +54,46 @@ def lifetime(tmp_path):
     return deconvolve
 
 
-def assert_rows_within(image, truth, tolerance=0.03):
+def assert_rows_within(image, truth, tolerance):
     np.testing.assert_allclose(image.mean(1), truth, rtol=tolerance)
 
 
 @pytest.mark.parametrize(
-    ("samples", "dt", "centre", "width"),
-    [(256, 0.25, 3, 1), (170, 0.25, 3, 1), (256, 0.039, 1.5, 0.25), (128, 0.2, 1, 0.5)],
+    ("samples", "dt", "centre", "width", "biases", "pixel_errors"),
+    [
+        (256, 0.25, 3, 1, (0.0047, 0.015), (0.0057, 0.0093)),
+        (170, 0.25, 3, 1, (0.0045, 0.016), (0.0061, 0.0092)),
+        (256, 0.039, 1.5, 0.25, (0.0058, 0.0053), (0.0073, 0.0088)),
+        (128, 0.2, 1, 0.5, (0.005, 0.002), (0.0081, 0.0114)),
+    ],
+    ids=["long", "short", "fine", "narrow"],
 )
-def test_decays_of_1_to_10_ns_at_30_db_are_within_3_percent(lifetime, samples, dt, centre, width):
+def test_decays_of_1_to_10_ns_at_30_db_are_recovered(lifetime, samples, dt, centre, width, biases, pixel_errors):
+    """Each pair of bounds is for the sampled decays and the delayed ones."""
     time = np.arange(samples) * dt
     response = pulse(time, centre, width)
     (sampled,) = lifetime(at_30_db(sampled_decays(time, response)), response, dt=dt)
     (delayed,) = lifetime(at_30_db(exact_decays(time, centre + 0.37, width)), response, dt=dt, out="delayed")
-    for image in (sampled, delayed):
-        assert_rows_within(image, LIFETIMES_NS)
-        assert np.abs(image / LIFETIMES_NS[:, None] - 1).mean() < 0.03
+    for image, bias, pixel_error in zip((sampled, delayed), biases, pixel_errors, strict=True):
+        assert_rows_within(image, LIFETIMES_NS, bias)
+        assert np.abs(image / LIFETIMES_NS[:, None] - 1).mean() < pixel_error
 
 
 def test_two_exponentials_give_the_mean_weighted_by_intensity(lifetime):
     slow, fast = LIFETIMES_NS[1:4] * 1.25, LIFETIMES_NS[1:4] * 0.35
     decays = 0.8 * exact_decays(TIME_NS, 3, 1, slow) + 0.2 * exact_decays(TIME_NS, 3, 1, fast)
-    assert_rows_within(lifetime(at_30_db(decays), pulse(TIME_NS))[0], 0.8 * slow + 0.2 * fast)
+    assert_rows_within(lifetime(at_30_db(decays), pulse(TIME_NS))[0], 0.8 * slow + 0.2 * fast, 0.0056)
 
 
 def test_a_response_with_a_tail_and_an_afterpulse_biases_no_lifetime(lifetime):
     response = exact_decays(TIME_NS, 3, 0.8, [0.6])[0] + 0.05 * pulse(TIME_NS, 7)
-    assert_rows_within(lifetime(at_30_db(sampled_decays(TIME_NS, response)), response)[0], LIFETIMES_NS)
+    assert_rows_within(lifetime(at_30_db(sampled_decays(TIME_NS, response)), response)[0], LIFETIMES_NS, 0.004)
 
 
-def test_a_measured_lopsided_response_works(lifetime, data):
+def test_a_measured_lopsided_response_biases_no_lifetime(lifetime, data):
     response = loadmat(data / "mflim_irf" / "dataexp1.mat")["u"].ravel()
     image = at_30_db(sampled_decays(TIME_NS[: len(response)], response))
-    assert_rows_within(lifetime(image, data / "mflim_irf" / "dataexp1.mat", "--irf-var", "u")[0], LIFETIMES_NS)
+    assert_rows_within(lifetime(image, data / "mflim_irf" / "dataexp1.mat", "--irf-var", "u")[0], LIFETIMES_NS, 0.0035)
 
 
 def test_photon_counts_with_wrap_around_background_and_dead_bins(lifetime, tmp_path):
@@ -96,10 +103,11 @@ def test_photon_counts_with_wrap_around_background_and_dead_bins(lifetime, tmp_p
     response = random.poisson(2e4 * pulse(time, 1.5, 0.25) + 40).astype(float)
     for values in (counts, response):
         values[..., :13] = values[..., 241:] = 0
-    assert_rows_within(lifetime(counts, response, "--baseline", "off", dt=0.04)[0], LIFETIMES_NS[:3])
-    assert summary(tmp_path / "out")["bands"][0]["delay_ns"] == pytest.approx(0.3, abs=0.01)
+    assert_rows_within(lifetime(counts, response, "--baseline", "off", dt=0.04)[0], LIFETIMES_NS[:3], 0.021)
+    assert summary(tmp_path / "out")["bands"][0]["delay_ns"] == pytest.approx(0.3, abs=0.0011)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out" / "brightness.ome.tif").squeeze(), counts.sum(2))
-    assert_rows_within(lifetime(counts, response, "--period-ns", 12.5, dt=0.04, out="given")[0], LIFETIMES_NS[:3], 0.01)
+    (given,) = lifetime(counts, response, "--period-ns", 12.5, dt=0.04, out="given")
+    assert_rows_within(given, LIFETIMES_NS[:3], 0.005)
 
 
 def photon_counts(lifetimes, photons, background=0.0, pixels=480):
@@ -111,27 +119,32 @@ def photon_counts(lifetimes, photons, background=0.0, pixels=480):
     return counts.astype("u2"), pulse(time, 1.2, 0.24), time[1]
 
 
-@pytest.mark.parametrize(("photons", "background", "slowest"), [(200, 0, 6), (500, 0, 6), (200, 0.1, 3)])
-def test_dim_counts_that_wrap_around_give_the_true_medians(lifetime, tmp_path, photons, background, slowest):
+@pytest.mark.parametrize(
+    ("photons", "background", "slowest", "on_medians", "on_summary"),
+    [(200, 0, 6, 0.025, 0.0086), (500, 0, 6, 0.017, 0.025), (200, 0.1, 3, 0.027, 0.0035)],
+)
+def test_dim_counts_that_wrap_around_give_the_true_medians(
+    lifetime, tmp_path, photons, background, slowest, on_medians, on_summary
+):
     truth = np.array([0.3, 0.8, 2, 4, slowest])
     counts, response, dt = photon_counts(truth, photons, background)
     (image,) = lifetime(counts, response, dt=dt)
-    np.testing.assert_allclose(np.nanmedian(image, 1), truth, rtol=0.03)
-    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(truth.mean(), rel=0.05)
-    assert np.nanmax(image) < 20
+    np.testing.assert_allclose(np.nanmedian(image, 1), truth, rtol=on_medians)
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(truth.mean(), rel=on_summary)
+    assert np.nanmax(image) < 14
 
 
 def test_fifty_photons_a_pixel_give_the_true_summary(lifetime, tmp_path):
     counts, response, dt = photon_counts([4], 50, pixels=900)
     assert np.nanmax(lifetime(counts, response, dt=dt)) < 12.5
-    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(4, rel=0.05)
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(4, rel=0.014)
 
 
 def test_a_few_slow_pixels_stay_in_the_map_and_do_not_move_the_summary(lifetime, tmp_path):
     time = np.arange(256) * 0.05
     image = at_30_db(exact_decays(time, 1.5, 0.3, [2] * 49 + [16]), 20)
-    np.testing.assert_allclose(lifetime(image, pulse(time, 1.5, 0.3), dt=0.05)[0, -1].mean(), 16, rtol=0.05)
-    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(2, rel=0.02)
+    np.testing.assert_allclose(lifetime(image, pulse(time, 1.5, 0.3), dt=0.05)[0, -1].mean(), 16, rtol=0.0145)
+    assert summary(tmp_path / "out")["bands"][0]["lifetime_ns"] == pytest.approx(2, rel=0.0038)
 
 
 @pytest.mark.parametrize(
@@ -149,11 +162,11 @@ def test_a_response_table_without_counts_or_with_two_decimal_marks_is_refused(tm
     assert cause in refusal("lifetime", "image.npy", *arguments, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("baseline", ["auto", "off"])
-def test_negative_noise_around_a_baseline_biases_no_lifetime(lifetime, baseline):
+@pytest.mark.parametrize(("baseline", "bias"), [("auto", 0.0036), ("off", 0.0046)])
+def test_negative_noise_around_a_baseline_biases_no_lifetime(lifetime, baseline, bias):
     decays = sampled_decays(TIME_NS, pulse(TIME_NS), [2, 5])
     image = np.round(3000 * decays[:, None] - 20 + np.random.default_rng(2).normal(0, 8, (2, 600, 256))).astype("i2")
-    assert_rows_within(lifetime(image, pulse(TIME_NS), "--baseline", baseline)[0], [2, 5], 0.01)
+    assert_rows_within(lifetime(image, pulse(TIME_NS), "--baseline", baseline)[0], [2, 5], bias)
 
 
 def test_each_band_has_its_own_share_lifetime_and_response(lifetime, tmp_path):
@@ -164,13 +177,13 @@ def test_each_band_has_its_own_share_lifetime_and_response(lifetime, tmp_path):
     ]
     image = at_30_db(np.hstack(bands))
     columns = lifetime(image, np.transpose(responses), "--bands", 2)
-    np.testing.assert_allclose(columns.mean((1, 2)), [2, 6], rtol=0.01)
+    np.testing.assert_allclose(columns.mean((1, 2)), [2, 6], rtol=0.0035)
     np.testing.assert_array_equal(lifetime(image, np.concatenate(responses), "--bands", 2, out="in-turn"), columns)
     np.testing.assert_allclose(
-        tifffile.imread(tmp_path / "out" / "intensity.ome.tif").reshape(2, -1).mean(1), [0.7, 0.3], atol=0.002
+        tifffile.imread(tmp_path / "out" / "intensity.ome.tif").reshape(2, -1).mean(1), [0.7, 0.3], atol=3.6e-5
     )
     means = [(band["share"], band["lifetime_ns"]) for band in summary(tmp_path / "out")["bands"]]
-    np.testing.assert_allclose(means, [(0.7, 2), (0.3, 6)], rtol=0.01)
+    np.testing.assert_allclose(means, [(0.7, 2), (0.3, 6)], rtol=0.0035)
 
 
 def test_a_response_may_be_finer_in_picoseconds_numbered_or_an_array(lifetime, tmp_path):
@@ -182,8 +195,9 @@ def test_a_response_may_be_finer_in_picoseconds_numbered_or_an_array(lifetime, t
     np.savetxt(tmp_path / "bare.irf", pulse(TIME_NS)[:40])
     np.save(tmp_path / "bare.npy", pulse(TIME_NS))
     np.save(tmp_path / "timed.npy", np.c_[fine, pulse(fine)])
-    for name in ["fine.csv", "numbered.txt", "bare.irf", "bare.npy", "timed.npy"]:
-        assert_rows_within(lifetime(image, tmp_path / name, out=name + "-out")[0], LIFETIMES_NS)
+    biases = {"fine.csv": 0.021, "timed.npy": 0.021, "numbered.txt": 0.0063, "bare.irf": 0.0063, "bare.npy": 0.0063}
+    for name, bias in biases.items():
+        assert_rows_within(lifetime(image, tmp_path / name, out=name + "-out")[0], LIFETIMES_NS, bias)
 
 
 def test_gaps_cost_only_their_samples_and_empty_pixels_have_no_lifetime(lifetime, tmp_path):
@@ -191,8 +205,8 @@ def test_gaps_cost_only_their_samples_and_empty_pixels_have_no_lifetime(lifetime
     image[0, :10, 13:17], image[0, 10, 100], image[1, 0], image[1, 1] = np.nan, np.inf, np.nan, 0
     (result,) = lifetime(image, pulse(TIME_NS))
     assert np.argwhere(np.isnan(result)).tolist() == [[1, 0], [1, 1]]
-    np.testing.assert_allclose(result[0], 3, rtol=0.04)
-    np.testing.assert_allclose(tifffile.imread(tmp_path / "out" / "brightness.ome.tif").squeeze()[0], 1, rtol=0.05)
+    np.testing.assert_allclose(result[0], 3, rtol=0.014)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "out" / "brightness.ome.tif").squeeze()[0], 1, rtol=0.017)
 
 
 def test_binning_gives_a_dim_image_lifetimes(lifetime):
@@ -200,10 +214,11 @@ def test_binning_gives_a_dim_image_lifetimes(lifetime):
     decay = exact_decays(time, 1.5, 0.3, [2.0])[0]
     counts = np.random.default_rng(3).poisson(8 * decay / decay.sum(), (64, 64, 256)).astype("u1")
     counts[0, 0] = np.round(200 * decay / decay.sum())
-    assert np.isnan(lifetime(counts, pulse(time, 1.5, 0.3), dt=0.05)).mean() > 0.99
+    assert np.isnan(lifetime(counts, pulse(time, 1.5, 0.3), dt=0.05)).mean() > 0.9997
     (binned,) = lifetime(counts, pulse(time, 1.5, 0.3), "--bin", 8, dt=0.05, out="binned")
     assert binned.shape == (8, 8)
-    assert binned.mean() == pytest.approx(2, rel=0.03)
+    # One standard error of 33,000 photons.
+    assert binned.mean() == pytest.approx(2, rel=0.0055)
 
 
 def test_threads_change_no_bit_and_scale_no_lifetime(lifetime):
@@ -212,17 +227,17 @@ def test_threads_change_no_bit_and_scale_no_lifetime(lifetime):
     np.testing.assert_array_equal(lifetime(image, pulse(TIME_NS), "--threads", 2, out="two"), one)
     for factor in (1e-6, 1e6):
         np.testing.assert_allclose(
-            lifetime(image * np.float32(factor), pulse(TIME_NS), out=str(factor)), one, rtol=2e-3
+            lifetime(image * np.float32(factor), pulse(TIME_NS), out=str(factor)), one, rtol=4e-6
         )
 
 
-def test_the_beads_live_for_2_0_to_2_4_ns(data, tmp_path):
+def test_the_beads_live_for_the_2_1_ns_of_their_label(data, tmp_path):
     folder = data / "sdt_skala"
     for size in (1, 4):
         out = tmp_path / str(size)
         run("lifetime", folder / "bigger_beads_2.1ns.sdt", "--irf", folder / "irf.csv", "--bin", size, "--out", out)
-        assert 2.0 <= summary(out)["bands"][0]["lifetime_ns"] <= 2.4
-        assert 2.0 <= np.nanmedian(tifffile.imread(out / "lifetime.ome.tif")) <= 2.4
+        assert summary(out)["bands"][0]["lifetime_ns"] == pytest.approx(2.1, abs=0.01)
+        assert np.nanmedian(tifffile.imread(out / "lifetime.ome.tif")) == pytest.approx(2.1, abs=0.04)
 
 
 @pytest.mark.parametrize(
