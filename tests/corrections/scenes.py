@@ -65,6 +65,6 @@ def described(out):
     return summary(out)["inputs"][0]
 
 
-def assert_same_maps(found, expected, tolerance=1e-3):
+def assert_same_maps(found, expected, tolerance=2e-6):
     """The maps agree to a share of the largest abundance, and exclude the same pixels."""
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.nanmax(expected))

@@ -21,6 +21,8 @@ def test_light_from_the_previous_pulse_is_no_baseline(tmp_path, lifetimes_ns, ph
     assert level(tmp_path, lifetimes_ns, photons, 0) == 0
 
 
-@pytest.mark.parametrize(("lifetimes_ns", "background"), [([0.5, 1], 0.1), ([0.5, 1], 20), ([2, 4], 2)])
-def test_dark_counts_beyond_what_the_tail_explains_are_subtracted(tmp_path, lifetimes_ns, background):
-    assert level(tmp_path, lifetimes_ns, 200, background) == pytest.approx(background, rel=0.06)
+@pytest.mark.parametrize(
+    ("lifetimes_ns", "background", "most"), [([0.5, 1], 0.1, 0.037), ([0.5, 1], 20, 0.0038), ([2, 4], 2, 0.016)]
+)
+def test_dark_counts_beyond_what_the_tail_explains_are_subtracted(tmp_path, lifetimes_ns, background, most):
+    assert level(tmp_path, lifetimes_ns, 200, background) == pytest.approx(background, rel=most)

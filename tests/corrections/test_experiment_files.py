@@ -83,11 +83,11 @@ def test_exposure_filters_and_camera_are_divided_out_and_cut_off_bands_are_missi
     )
 
     found, expected = results(tmp_path, "nncp", path, "--rank", 2), fit(tmp_path, clean)
-    assert summary(found)["relative_error"] == pytest.approx(summary(expected)["relative_error"], rel=1e-3)
+    assert summary(found)["relative_error"] == pytest.approx(summary(expected)["relative_error"], rel=2e-7)
     assert_same_maps(abundance(found), abundance(expected))
     nm, excitation = curves(found / "excitation.csv")
     assert nm.tolist() == EXCITATION_NM
-    np.testing.assert_allclose(excitation, curves(expected / "excitation.csv")[1], atol=1e-3)
+    np.testing.assert_allclose(excitation, curves(expected / "excitation.csv")[1], atol=2e-7)
 
 
 def test_a_band_that_the_filter_blocks_is_missing_and_not_amplified(tmp_path):
@@ -95,7 +95,7 @@ def test_a_band_that_the_filter_blocks_is_missing_and_not_amplified(tmp_path):
     stacks[2]["filter"] = curve(tmp_path / "edge.csv", [400, 525, 535, 700], [0, 1e-4, 1, 1])
     out = results(tmp_path, "nncp", write_experiment(tmp_path, stacks), "--rank", 2)
     assert summary(out)["inputs"][0]["missing_channels"] == 2
-    assert summary(out)["relative_error"] < 0.03
+    assert summary(out)["relative_error"] < 0.0105
 
 
 def test_a_flag_takes_the_place_of_the_files_key(tmp_path):
@@ -114,7 +114,7 @@ def test_a_file_of_version_1_with_every_key_still_opens(tmp_path):
     for name in ("filter", "camera"):
         curve(tmp_path / f"{name}.csv", [400, 700], [0.5, 0.5])
     out = results(tmp_path, "nncp", path, "--rank", 2)
-    assert abundance(out).shape == (2, 20, 28) and summary(out)["relative_error"] < 0.02
+    assert abundance(out).shape == (2, 20, 28) and summary(out)["relative_error"] < 0.0053
     assert set(summary(out)["inputs"][0]["corrections"]) == {
         *("dark frame", "flat field", "exposure time", "filter transmission", "quantum efficiency"),
         *("registration", "binning", "intensity threshold"),

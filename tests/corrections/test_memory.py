@@ -35,14 +35,14 @@ def test_a_fit_of_a_mapped_file_stays_under_the_limit(tmp_path, large):
     command = ["nncp", save(tmp_path, "data", large), *AXES, "--rank", 2, "--backend", "cpu"]
     free = peak(*command, "--out", tmp_path / "free")
     assert peak(*command, "--memory", "200MB", "--out", tmp_path / "limited") < LIMIT < free
-    assert_same_maps(abundance(tmp_path / "limited"), abundance(tmp_path / "free"), 1e-5)
+    assert_same_maps(abundance(tmp_path / "limited"), abundance(tmp_path / "free"))
 
 
 def test_an_inversion_of_assembled_stacks_stays_under_the_limit(tmp_path, large):
     small = results(tmp_path, "nncp", write_experiment(tmp_path, stacks_of(tmp_path, scene())), "--rank", 2)
     command = ["unmix", write_experiment(tmp_path, stacks_of(tmp_path, large)), "--model", small / "model.json"]
     assert peak(*command, "--memory", "200MB", "--out", tmp_path / "limited") < LIMIT
-    assert_same_maps(abundance(tmp_path / "limited"), np.tile(abundance(small), TILES), 1e-5)
+    assert_same_maps(abundance(tmp_path / "limited"), np.tile(abundance(small), TILES))
 
 
 def test_a_limit_too_small_to_keep_is_refused(tmp_path):

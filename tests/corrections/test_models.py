@@ -60,8 +60,8 @@ def test_a_model_corrects_once_and_needs_no_other_file(tmp_path, instrument):
     shutil.rmtree(tmp_path / "frames")
     alone = unmix(tmp_path, record(scene()), fitted)
     assert described(alone)["dim_pixels"] > 0 and described(alone)["saturated_values"] > 0
-    assert_same_maps(abundance(alone), abundance(fitted), 1e-5)
-    assert_same_maps(abundance(with_flags), abundance(fitted), 1e-5)
+    assert_same_maps(abundance(alone), abundance(fitted))
+    assert_same_maps(abundance(with_flags), abundance(fitted))
 
 
 def test_a_mask_and_shifts_stay_with_their_image(tmp_path, instrument):
@@ -91,7 +91,7 @@ def test_an_experiment_brings_its_own_exposures_but_not_a_kind_that_the_model_la
 
     fitted = results(tmp_path, "nncp", exposed([10, 20, 40]), "--rank", 2)
     out = results(tmp_path, "unmix", exposed([5, 50, 7]), "--model", fitted / "model.json")
-    assert_same_maps(abundance(out), abundance(fitted), 1e-4)
+    assert_same_maps(abundance(out), abundance(fitted))
     plain = fit(tmp_path, scene()) / "model.json"
     assert "exposure time" in refusal("unmix", exposed([5, 50, 7]), "--model", plain, "--out", tmp_path / "out")
 
@@ -100,11 +100,11 @@ def test_decays_of_another_day_get_their_own_baseline_and_the_models_time_origin
     first = save(tmp_path, "first", decays(0, offset=40))
     fitted = results(tmp_path, "nncp", first, *DECAY_AXES, "--bands", 2, "--rank", 2, "--align", "drift")
     levels = json.loads((fitted / "model.json").read_text())["corrections"]["baseline_levels"]
-    assert levels == pytest.approx([40, 40], abs=0.1)
+    assert levels == pytest.approx([40, 40], abs=0.007)
     same = unmix(tmp_path, decays(1, offset=40), fitted, axes=DECAY_AXES)
     later = unmix(tmp_path, decays(1, delay=3.4, offset=-25), fitted, axes=DECAY_AXES)
-    assert described(later)["jitter"]["mean_samples"] == pytest.approx(3.4, abs=0.05)
-    assert_same_maps(abundance(later), abundance(same), 0.01)
+    assert described(later)["jitter"]["mean_samples"] == pytest.approx(3.4, abs=0.0027)
+    assert_same_maps(abundance(later), abundance(same), 8.3e-4)
 
 
 def test_threads_change_no_bit(tmp_path, instrument):

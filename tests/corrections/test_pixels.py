@@ -42,7 +42,7 @@ def test_12_bit_clipping_inside_16_bits_is_missing_and_counted(tmp_path):
     data = np.clip(scene() * 4, 0, 4095).astype("u2")
     out = fit(tmp_path, data)
     assert described(out)["saturated_values"] == described(out)["missing_values"] == (data == 4095).sum() > 0
-    assert_same_maps(abundance(out), abundance(fit(tmp_path, np.where(data == 4095, np.nan, data))), 1e-4)
+    assert_same_maps(abundance(out), abundance(fit(tmp_path, np.where(data == 4095, np.nan, data))))
     assert described(fit(tmp_path, data, "--saturation", "off"))["saturated_values"] == 0
 
 
@@ -51,7 +51,7 @@ def test_counts_above_65535_are_kept(tmp_path):
     data[0, 0, 0, :9] = 65535
     out = fit(tmp_path, data)
     assert data.max() > 65535 and described(out)["missing_values"] == 0
-    assert_same_maps(abundance(out), abundance(fit(tmp_path, data.astype("f8"))), 1e-4)
+    assert_same_maps(abundance(out), abundance(fit(tmp_path, data.astype("f8"))))
 
 
 def test_an_empty_pixel_spreads_to_neither_bins_nor_regions(tmp_path):
@@ -78,7 +78,7 @@ def test_500_regions_give_500_rows_that_agree_with_numpy(tmp_path):
         inside = maps[:, labels == number]
         means, misfit = inside.mean(1), residual[labels == number].mean()
         expected = [number, inside.shape[1], 0, *means, *inside.std(1, ddof=1), *means / means.sum(), misfit]
-        np.testing.assert_allclose(row, expected, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(row, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
-"""Each correction brings a spoiled phantom's error back to within 1.25 times the clean one's.
+"""Each correction brings a spoiled phantom's error back near the clean one's.
 
-`pytest -s` prints the rows of the table in docs/corrections.md.
+`pytest -s -k own` prints the rows of the table in docs/corrections.md.
 """
 
 import itertools
@@ -13,6 +13,8 @@ from scipy.ndimage import fourier_shift
 
 SIZE = (120, 160)
 MARGIN = 6
+# The bounds of a correction that loses nothing.
+EXACT = (1.0001, 1.0001)
 RETINA = [*AXES, "--rank", 2]
 ARTERY = ["--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25, "--rank", 3]
 
@@ -29,7 +31,8 @@ def map_error(maps, truth, where):
     return min(map(error, itertools.permutations(range(len(truth)))))
 
 
-def check(name, folder, common, truth, clean, spoiled, flags, without=(), where=None):
+def check(name, folder, common, truth, clean, spoiled, flags, without=(), where=None, most=EXACT):
+    """`most` bounds the mended fit error and map error, as multiples of the clean ones."""
     where = np.ones(truth.shape[1:], bool) if where is None else where
 
     def errors(data, *arguments):
@@ -42,7 +45,7 @@ def check(name, folder, common, truth, clean, spoiled, flags, without=(), where=
     left, mended = errors(spoiled, *without) / base, errors(spoiled, *flags) / base
     print(f"\n| {name} | {left[0]:.2f} | {mended[0]:.2f} | {left[1]:.2f} | {mended[1]:.2f} |")
     assert left.max() > 1.25, "the fault must matter"
-    assert (mended <= 1.25).all()
+    assert (mended <= most).all()
 
 
 def load(folder):
@@ -64,18 +67,18 @@ def rng():
     return np.random.default_rng(1)
 
 
-def test_a_dark_constant(tmp_path, retina):
+def test_a_dark_constant_is_undone(tmp_path, retina):
     clean, truth = retina
     check("Dark constant", tmp_path, RETINA, truth, clean, clean + 100, ["--dark", 100])
 
 
-def test_a_dark_frame(tmp_path, retina, rng):
+def test_a_dark_frame_is_undone(tmp_path, retina, rng):
     clean, truth = retina
     dark = rng.gamma(4, 25, SIZE).astype("f4")
     check("Dark frame", tmp_path, RETINA, truth, clean, clean + dark, ["--dark", save(tmp_path, "dark", dark)])
 
 
-def test_a_flat_field(tmp_path, retina):
+def test_a_flat_field_undoes_vignetting(tmp_path, retina):
     clean, truth = retina
     y, x = np.ogrid[-1 : 1 : SIZE[0] * 1j, -1 : 1 : SIZE[1] * 1j]
     vignette = (1 - 0.3 * (x**2 + y**2)).astype("f4")
@@ -83,29 +86,32 @@ def test_a_flat_field(tmp_path, retina):
     check("Flat field", tmp_path, RETINA, truth, clean, clean * vignette + 100, flags, ["--dark", 100])
 
 
-def test_saturation(tmp_path, retina):
+def test_clipped_values_cost_little_once_left_out(tmp_path, retina):
     clean, truth = retina
     level = float(np.round(np.nanpercentile(clean, 97)))
-    check("Saturation", tmp_path, RETINA, truth, clean, np.minimum(clean, level), ["--saturation", level])
+    spoiled = np.minimum(clean, level)
+    check("Saturation", tmp_path, RETINA, truth, clean, spoiled, ["--saturation", level], most=(1.13, 1.16))
 
 
-def test_a_mask(tmp_path, retina, rng):
+def test_a_mask_removes_dirt(tmp_path, retina, rng):
     clean, truth = retina
     keep = np.ones(SIZE, bool)
     keep[20:50, 100:150] = False
     spoiled = clean + ~keep * rng.uniform(0, 2000, (*clean.shape[:2], 1, 1)).astype("f4")
-    check("Mask", tmp_path, RETINA, truth, clean, spoiled, ["--mask", save(tmp_path, "mask", keep)], where=keep)
+    flags = ["--mask", save(tmp_path, "mask", keep)]
+    check("Mask", tmp_path, RETINA, truth, clean, spoiled, flags, where=keep, most=(1, 1.002))
 
 
-def test_a_threshold(tmp_path, retina, rng):
+def test_a_threshold_removes_empty_glass(tmp_path, generator, retina, rng):
     clean, truth = retina
     glass = np.broadcast_to(np.arange(SIZE[1]) >= 60, SIZE)
     spoiled = np.where(glass, 0 * clean + rng.normal(0, 20, clean.shape), clean).astype("f4")
     bright = ~glass & (np.nansum(clean, (0, 1)) > 1001)
-    check("Threshold", tmp_path, RETINA, truth, clean, spoiled, ["--threshold", 1000], where=bright)
+    most = {"own": (1, 1.002), "independent": (1.08, 1.012)}[generator]
+    check("Threshold", tmp_path, RETINA, truth, clean, spoiled, ["--threshold", 1000], where=bright, most=most)
 
 
-def test_binning(tmp_path, retina, rng):
+def test_binning_gathers_shared_light(tmp_path, retina, rng):
     """Each pixel's light is shared among four, at random."""
     clean, truth = retina
     shares = rng.normal(0, 25, (*clean.shape[:2], SIZE[0], 2, SIZE[1], 2))
@@ -115,21 +121,24 @@ def test_binning(tmp_path, retina, rng):
 
 
 @pytest.mark.parametrize(
-    "name, shifts",
-    [("whole", [(5, -3), (-4, 5), (2, -5)]), ("fractional", [(4.5, -2.3), (-3.7, 4.9), (0.4, -4.6)])],
+    "name, shifts, most",
+    [
+        ("whole", [(5, -3), (-4, 5), (2, -5)], (1, 1.018)),
+        ("fractional", [(4.5, -2.3), (-3.7, 4.9), (0.4, -4.6)], (0.945, 1)),
+    ],
 )
-def test_registration(tmp_path, retina, name, shifts):
+def test_registration_undoes_shifts(tmp_path, retina, name, shifts, most):
     data, truth = retina
     moved = data.copy()
     for stack, shift in zip(moved[1:], shifts, strict=True):
         stack[:] = np.fft.ifft2(fourier_shift(np.fft.fft2(stack), (0, *shift))).real
     clean, truth, spoiled = (array[..., MARGIN:-MARGIN, MARGIN:-MARGIN] for array in (data, truth, moved))
-    check(f"Registration, {name} pixels", tmp_path, RETINA, truth, clean, spoiled, ["--register"])
+    check(f"Registration, {name} pixels", tmp_path, RETINA, truth, clean, spoiled, ["--register"], most=most)
 
 
-def test_a_baseline(tmp_path, artery):
+def test_the_baseline_removes_an_offset(tmp_path, artery):
     clean, truth = artery
-    check("Baseline", tmp_path, ARTERY, truth, clean, clean + 0.004, [], ["--baseline", "off"])
+    check("Baseline", tmp_path, ARTERY, truth, clean, clean + 0.004, [], ["--baseline", "off"], most=(1.002, 1.019))
 
 
 def delayed(truth_folder, clean, delays):
@@ -143,7 +152,7 @@ def delayed(truth_folder, clean, delays):
 
 
 @pytest.mark.parametrize("name", ["Jitter, whole samples", "Jitter, up to 2 samples", "Jitter, SD 2 samples", "Drift"])
-def test_alignment(tmp_path, phantom, artery, rng, name):
+def test_alignment_undoes_delays(tmp_path, phantom, artery, rng, name):
     clean, truth = artery
     size = clean.shape[:2]
     delays = {
@@ -153,4 +162,5 @@ def test_alignment(tmp_path, phantom, artery, rng, name):
         "Drift": np.linspace(-2, 2, np.prod(size)).reshape(size),
     }[name]
     spoiled = delayed(phantom("artery", "--size", *size), clean, delays)
-    check(name, tmp_path, ARTERY, truth, clean, spoiled, ["--align", "drift" if name == "Drift" else "jitter"])
+    method, most = ("drift", (0.985, 1.013)) if name == "Drift" else ("jitter", (1, 1.085))
+    check(name, tmp_path, ARTERY, truth, clean, spoiled, ["--align", method], most=most)
