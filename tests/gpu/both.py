@@ -17,27 +17,27 @@ def on_both(folder, *arguments):
     return folder / "gpu", folder / "cpu"
 
 
-def assert_same_map(gpu, cpu, name):
-    """The maps agree to 1e-4 of their largest value, and exclude the same pixels."""
+def assert_same_map(gpu, cpu, name, tolerance=8e-6):
+    """The maps agree to a share of their largest value, and exclude the same pixels."""
     found, expected = (tifffile.imread(folder / f"{name}.ome.tif") for folder in (gpu, cpu))
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * np.nanmax(expected))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.nanmax(expected))
 
 
-def assert_same_inversion(gpu, cpu):
+def assert_same_inversion(gpu, cpu, on_abundance=4e-6, on_residual=2e-6):
     """For one model only: a residual is so small beside the signal that it magnifies any change of spectra."""
-    assert_same_map(gpu, cpu, "abundance")
-    assert_same_map(gpu, cpu, "residual")
+    assert_same_map(gpu, cpu, "abundance", on_abundance)
+    assert_same_map(gpu, cpu, "residual", on_residual)
 
 
-def assert_same_fit(gpu, cpu):
-    """Each factor agrees to 1e-4 of its peak, and the relative error to 1e-5."""
+def assert_same_fit(gpu, cpu, tolerance=2e-6):
+    """Each factor agrees to a share of its peak, and the relative error to rounding."""
     tables = sorted(path.name for path in cpu.glob("*.csv"))
     assert len(tables) == 2
     for name in tables:
         found, expected = curves(gpu / name)[1], curves(cpu / name)[1]
         peaks = np.nanmax(expected, axis=0)
-        np.testing.assert_allclose(found / peaks, expected / peaks, rtol=0, atol=1e-4)
-    assert abs(summary(gpu)["relative_error"] - summary(cpu)["relative_error"]) <= 1e-5
+        np.testing.assert_allclose(found / peaks, expected / peaks, rtol=0, atol=tolerance)
+    assert abs(summary(gpu)["relative_error"] - summary(cpu)["relative_error"]) <= 2e-8
     assert summary(gpu)["converged"] and summary(cpu)["converged"]
 
 

@@ -71,5 +71,5 @@ def test_the_benchmark_prints_bandwidths_agreement_and_times():
         assert float(rows[label].split(" GB/s")[0]) > 0
     for solver in ("varpro", "ao-admm"):
         factors, error = map(float, re.findall(r"within ([^,]+)", rows[f"Agreement, {solver}"]))
-        assert factors <= 1e-4 and error <= 1e-5
+        assert factors <= 3e-6 and error <= 2e-9
         assert re.fullmatch(r"GPU [\d.]+ s .*, CPU [\d.]+ s .*", rows[f"Whole job, {solver}"])

@@ -12,25 +12,28 @@ SOLVERS = pytest.mark.parametrize("solver", ["varpro", "ao-admm"])
 @SOLVERS
 def test_the_leica_images_give_the_same_fit(data, tmp_path, solver):
     experiment = data / "leica_3dye_multiexc" / "experiment.toml"
-    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, "--solver", solver))
+    tolerance = {"varpro": 1e-4, "ao-admm": 2.5e-5}[solver]
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, "--solver", solver), tolerance)
 
 
 @SOLVERS
 @pytest.mark.parametrize(
     ("kind", "size", "most"),
-    [("retina", (150, 200), [1e-3, 0.03]), ("gaussians", (100, 120), [1e-3, 0.03])],
+    [("retina", (150, 200), [1.15e-5, 4.5e-4]), ("gaussians", (100, 120), [2.3e-5, 1.9e-3])],
     ids=["retina", "gaussians"],
 )
 def test_spectral_phantoms_give_the_same_fit_which_is_the_truth(tmp_path, solver, kind, size, most):
     experiment = simulate(tmp_path, kind, "--rank", 3, "--size", *size)
     gpu, cpu = on_both(tmp_path, "nncp", experiment, "--rank", 3, "--solver", solver)
-    assert_same_fit(gpu, cpu)
+    assert_same_fit(gpu, cpu, 5e-6)
     assert (Result(gpu).shortfalls(experiment.parent) < most).all()
 
 
-@SOLVERS
-def test_decays_give_the_same_fit(tmp_path, solver):
-    assert_same_fit(*on_both(tmp_path, "nncp", simulate(tmp_path, "artery"), "--rank", 3, "--solver", solver))
+# At rank 3 the minimum is so flat that rounding decides where AO-ADMM stops, up to 2e-3 short of it.
+@pytest.mark.parametrize(("solver", "rank", "tolerance"), [("varpro", 3, 5e-5), ("ao-admm", 2, 1e-5)])
+def test_decays_give_the_same_fit(tmp_path, solver, rank, tolerance):
+    experiment = simulate(tmp_path, "artery", "--rank", rank)
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", rank, "--solver", solver), tolerance)
 
 
 @SOLVERS
@@ -40,16 +43,16 @@ def test_pixel_counts_around_a_tile_edge_give_the_same_fit(tmp_path, solver, siz
     assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 2, "--solver", solver))
 
 
-@pytest.mark.parametrize("constraint", [["--sum-to-one"], ["--smooth", 0.1]])
-def test_constraints_give_the_same_fit(tmp_path, constraint):
+@pytest.mark.parametrize(("constraint", "tolerance"), [(["--sum-to-one"], 1e-4), (["--smooth", 0.1], 2e-5)])
+def test_constraints_give_the_same_fit(tmp_path, constraint, tolerance):
     experiment = simulate(tmp_path, "artery", "--size", 30, 30)
-    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, *constraint))
+    assert_same_fit(*on_both(tmp_path, "nncp", experiment, "--rank", 3, *constraint), tolerance)
 
 
 @SOLVERS
 def test_data_larger_than_one_binding_give_the_same_fit(tmp_path, solver):
     experiment = simulate(tmp_path, "retina", "--rank", 2, "--size", 600, 720)
-    assert 79 * 600 * 720 * 4 > 128 * 2**20
+    assert 4 * np.isfinite(np.load(experiment.with_name("data.npy"), mmap_mode="r")).sum() > 128 * 2**20
     gpu, cpu = on_both(tmp_path, "nncp", experiment, "--rank", 2, "--solver", solver)
     experiment.with_name("data.npy").unlink()
     assert_same_fit(gpu, cpu)
@@ -67,11 +70,12 @@ def test_the_same_run_gives_the_same_bits_on_any_number_of_threads(tmp_path, sol
 
 
 def test_nmf_maps_its_signatures_on_the_gpu(tmp_path):
-    assert_same_inversion(*on_both(tmp_path, "nmf", simulate(tmp_path, "artery", "--size", 30, 30), "--rank", 3))
+    gpu, cpu = on_both(tmp_path, "nmf", simulate(tmp_path, "artery", "--size", 30, 30), "--rank", 3)
+    assert_same_inversion(gpu, cpu, on_abundance=1e-5, on_residual=6e-5)
 
 
 def test_compare_finds_the_same_differences(tmp_path):
     samples = simulate(tmp_path, "donors", "--size", 24, 32).with_name("samples.csv")
     gpu, cpu = (summary(out)["components"] for out in on_both(tmp_path, "compare", samples, *AXES, "--rank", 2))
     for key in ("peak_nm", "p_value"):
-        np.testing.assert_allclose([entry[key] for entry in gpu], [entry[key] for entry in cpu], rtol=1e-3)
+        np.testing.assert_allclose([entry[key] for entry in gpu], [entry[key] for entry in cpu], rtol=3e-8)

@@ -10,10 +10,12 @@ from gpu.both import AXES, assert_same_inversion, on_both, simulate
 SIZE = (40, 56)
 
 
-def unmixed_alike(folder, *input_and_flags, rank):
+def unmixed_alike(folder, *input_and_flags, rank, tolerances=()):
     """Fits on the CPU, then inverts with that model on both."""
     run("nncp", *input_and_flags, "--rank", rank, "--backend", "cpu", "--out", folder / "fit")
-    assert_same_inversion(*on_both(folder, "unmix", *input_and_flags, "--model", folder / "fit" / "model.json"))
+    assert_same_inversion(
+        *on_both(folder, "unmix", *input_and_flags, "--model", folder / "fit" / "model.json"), *tolerances
+    )
 
 
 @pytest.fixture
@@ -37,13 +39,13 @@ def counts(tmp_path):
     ],
     ids=["constants", "frames", "exclusions", "neighbours"],
 )
-def test_corrections_of_images(tmp_path, counts, flags, monkeypatch):
+def test_corrected_images_give_the_same_maps(tmp_path, counts, flags, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("counts.npy", counts)
     unmixed_alike(tmp_path, "counts.npy", *AXES, *flags, rank=3)
 
 
-def test_exposures_filters_and_quantum_efficiency(tmp_path, counts):
+def test_exposures_filters_and_quantum_efficiency_give_the_same_maps(tmp_path, counts):
     (tmp_path / "curve.csv").write_text("nm,share\n400,0.9\n800,0.4\n")
     text = 'quantum_efficiency = "curve.csv"\ndark = 100\n'
     for index, stack in enumerate(counts):
@@ -55,8 +57,12 @@ def test_exposures_filters_and_quantum_efficiency(tmp_path, counts):
     unmixed_alike(tmp_path, tmp_path / "stacks.toml", rank=3)
 
 
-@pytest.mark.parametrize("flags", [["--baseline", "auto"], ["--baseline", "pixel"], ["--align", "jitter"]])
-def test_corrections_of_decays(tmp_path, flags):
+@pytest.mark.parametrize(
+    ("flags", "on_residual"),
+    [(["--baseline", "auto"], 1e-4), (["--baseline", "pixel"], 1e-5), (["--align", "jitter"], 7e-6)],
+)
+def test_corrected_decays_give_the_same_maps(tmp_path, flags, on_residual):
     cube = min(simulate(tmp_path, "plaques", "--size", 20, 21, "--specimens", 3).parent.glob("*.npy"))
     np.save(tmp_path / "words.npy", np.load(cube) - np.int16(300))
-    unmixed_alike(tmp_path, tmp_path / "words.npy", "--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25, *flags, rank=3)
+    decays = (tmp_path / "words.npy", "--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25)
+    unmixed_alike(tmp_path, *decays, *flags, rank=3, tolerances=(2e-5, on_residual))
