@@ -122,7 +122,7 @@ def test_lif_scenes_are_picked_by_number_or_name(tmp_path):
     assert_reads(path, images["Series002"], "--scene", "Series002")
     described = info(path, "--scene", 0)
     assert (described["axes"], described["emission_nm"]) == (["z", "emission", "y", "x"], [500, 510, 520])
-    assert described["x_um"] == pytest.approx(0.5)
+    assert described["x_um"] == pytest.approx(0.5, rel=1e-14)
 
 
 def test_a_lif_scan_of_the_laser_is_an_excitation_axis(tmp_path):

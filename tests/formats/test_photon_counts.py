@@ -19,7 +19,7 @@ def test_sdt_blocks_read_as_in_sdtfile(tmp_path, member, shape):
     path = write_sdt(tmp_path / "scan.sdt", [counts(*shape)], member)
     with sdtfile.SdtFile(path) as sdt:
         np.testing.assert_array_equal(sdt.data[0], counts(*shape))
-        assert info(path)["dt_ns"] == pytest.approx(sdt.times[0][1] * 1e9)
+        assert info(path)["dt_ns"] == pytest.approx(sdt.times[0][1] * 1e9, rel=2e-7)
     assert_reads(path, counts(*shape))
 
 

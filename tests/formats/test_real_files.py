@@ -48,7 +48,7 @@ def test_lsm_gives_band_centres_and_pixel_size(data):
     described = info(path)
     np.testing.assert_allclose(described["emission_nm"], np.arange(423, 700, 10), atol=0.25)
     with tifffile.TiffFile(path) as tiff:
-        assert described["x_um"] == pytest.approx(tiff.lsm_metadata["VoxelSizeX"] * 1e6)
+        assert described["x_um"] == pytest.approx(tiff.lsm_metadata["VoxelSizeX"] * 1e6, rel=2e-14)
 
 
 def test_czi_matches_czifile(data):
@@ -123,7 +123,7 @@ def test_sdt_matches_sdtfile_bin_for_bin(data):
         with sdtfile.SdtFile(path) as sdt:
             for index, (expected, times) in enumerate(zip(sdt.data, sdt.times, strict=True)):
                 assert_reads(path, expected, "--block", index)
-                assert info(path, "--block", index)["dt_ns"] == pytest.approx(times[1] * 1e9)
+                assert info(path, "--block", index)["dt_ns"] == pytest.approx(times[1] * 1e9, rel=2e-7)
 
 
 def test_sdt_photons_match_the_vendor_export(data):
@@ -139,7 +139,7 @@ def test_ptu_matches_ptufile_bin_for_bin(data):
             bins = int(np.ceil(ptu.global_resolution / ptu.tcspc_resolution))
             assert_reads(path, np.pad(expected, [(0, 0)] * (expected.ndim - 1) + [(0, bins - expected.shape[-1])]))
             described = info(path)
-            assert described["dt_ns"] == pytest.approx(ptu.tcspc_resolution * 1e9)
+            assert described["dt_ns"] == pytest.approx(ptu.tcspc_resolution * 1e9, rel=1e-14)
             assert described["x_um"] == ptu.tags["ImgHdr_PixResol"]
 
 

@@ -71,9 +71,9 @@ def test_simulate_needs_nothing_else(tmp_path):
 def test_the_maps_are_the_test_pattern(recorded):
     with tifffile.TiffFile(recorded / "abundance.ome.tif") as file:
         assert (file.series[0].axes, file.series[0].shape) == ("TCYX", (3, 3, 24, 40))
-    assert np.abs(maps(recorded) - [discs(frame, 24, 40) for frame in range(3)]).max() < 100
-    assert np.allclose(maps(recorded, "fraction").sum(1), 1)
-    assert 24 < maps(recorded, "residual").mean() < 28
+    assert np.abs(maps(recorded) - [discs(frame, 24, 40) for frame in range(3)]).max() < 85
+    assert np.abs(maps(recorded, "fraction").sum(1) - 1).max() < 1e-6
+    assert 25.5 < maps(recorded, "residual").mean() < 26.2
     assert not maps(recorded, "status").any()
 
 
@@ -90,7 +90,7 @@ def test_an_overrun_leaves_gaps_and_shifts_nothing(tmp_path):
     abundance, lost = maps(tmp_path), maps(tmp_path, "status") == 2
     assert 0 < result["lost_pixels"] == lost.sum() == 20 * 960 - result["pixels"]
     assert np.array_equal(np.isnan(abundance[:, 0]), lost)
-    assert np.nanmax(np.abs(abundance - [discs(frame, 24, 40) for frame in range(20)])) < 100
+    assert np.nanmax(np.abs(abundance - [discs(frame, 24, 40) for frame in range(20)])) < 85
 
 
 def test_saturated_pixels_are_flagged_and_left_out(changed_model, tmp_path):
@@ -116,7 +116,7 @@ def test_a_killed_recording_opens_and_is_never_overwritten(live, tmp_path):
     status = maps(tmp_path / "rescued", "status").ravel()
     assert not status[: result["pixels"]].any() and (status[result["pixels"] :] == 3).all()
     truth = [discs(frame, 24, 40) for frame in range(result["frames"])]
-    assert np.nanmax(np.abs(maps(tmp_path / "rescued") - truth)) < 100
+    assert np.nanmax(np.abs(maps(tmp_path / "rescued") - truth)) < 85
 
     assert live_run(scan.out, "--simulate", "--frames", 1, "--force")["recording"].endswith("recording-2.fluomix")
     assert recording.read_bytes() == kept
@@ -125,28 +125,28 @@ def test_a_killed_recording_opens_and_is_never_overwritten(live, tmp_path):
 def test_a_recording_of_the_first_release_opens(tmp_path):
     result = live_run(tmp_path, "--replay", FIXTURE)
     assert counts(result) == (2, 96, 0) and not result["recording_cut_off"]
-    assert np.corrcoef(maps(tmp_path).ravel(), np.ravel([discs(frame, 6, 8) for frame in range(2)]))[0, 1] > 0.999
+    assert np.corrcoef(maps(tmp_path).ravel(), np.ravel([discs(frame, 6, 8) for frame in range(2)]))[0, 1] > 0.99976
 
 
-@pytest.mark.parametrize(("learner", "frames", "width"), [("device", 80, 6), ("host", 100, 1)])
-def test_signatures_are_learned_from_the_live_sample(recorded, tmp_path, learner, frames, width):
+@pytest.mark.parametrize(("learner", "frames", "width", "most"), [("device", 80, 6, 5e-6), ("host", 100, 1, 5e-4)])
+def test_signatures_are_learned_from_the_live_sample(recorded, tmp_path, learner, frames, width, most):
     scan = ["--samples", 768, "--bands", 3, "--pre-pulse", 14, "--size", 64, 64, "--frames", frames]
     assert live_run(tmp_path, "--simulate", "--learn", learner, *scan)["lost_pixels"] == 0
     matches = signatures(recorded / "model.json", width) @ signatures(tmp_path / "learned-model.json", width).T
-    assert matches.max(1).min() > 0.995 and len(set(matches.argmax(1))) == 3
+    assert 1 - matches.max(1).min() < most and len(set(matches.argmax(1))) == 3
     if learner == "device":
         before, after = maps(tmp_path / "model-1"), maps(tmp_path / "model-2")
         assert len(before) + len(after) == frames
         truth = discs(frames - 1, 64, 64)
         for found, expected in zip(after[-1][matches.argmax(1)], truth, strict=True):
-            assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.99
+            assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.9998
 
 
 def test_a_fitted_model_with_missing_slices_runs_on_the_simulator(tmp_path):
     run("simulate", "retina", "--size", 48, 48, "--rank", 3, "--out", tmp_path / "data")
     run("nncp", tmp_path / "data" / "experiment.toml", "--rank", 3, "--out", tmp_path / "fit")
     live_run(tmp_path / "out", "--simulate", "--model", tmp_path / "fit" / "model.json", "--frames", 1, *SMALL)
-    assert np.corrcoef(maps(tmp_path / "out").ravel(), discs(0, 24, 40).ravel())[0, 1] > 0.999
+    assert np.corrcoef(maps(tmp_path / "out").ravel(), discs(0, 24, 40).ravel())[0, 1] > 1 - 1.7e-5
 
 
 @pytest.mark.parametrize(

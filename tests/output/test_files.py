@@ -34,7 +34,7 @@ def test_tifffile_finds_the_axes_names_pixel_size_and_values(scene, tmp_path, ax
     assert pixels["PhysicalSizeX"] == pixels["PhysicalSizeY"] == 0.25
     header = (tmp_path / "emission.csv").read_text().splitlines()[0].split(",")
     assert [channel["Name"] for channel in pixels["Channel"]] == header[1:]
-    np.testing.assert_allclose(np.moveaxis(abundance, -3, 0), truth, atol=1)
+    np.testing.assert_allclose(np.moveaxis(abundance, -3, 0), truth, atol=1e-3)
     assert tifffile.imread(tmp_path / "residual.ome.tif").shape == shape
 
 
@@ -57,7 +57,7 @@ def test_samples_get_a_table_in_place_of_images(scene, tmp_path):
     run("nncp", data, "--axes", "excitation,emission,sample", "--rank", 2, "--out", tmp_path)
     samples, scores = curves(tmp_path / "scores.csv")
     assert samples.tolist() == list(range(9)) and not list(tmp_path.glob("*.tif"))
-    np.testing.assert_allclose(scores.T, truth, atol=1)
+    np.testing.assert_allclose(scores.T, truth, atol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8", "f4", "f8"])
@@ -100,4 +100,4 @@ def test_the_report_needs_no_network_and_its_pictures_show_the_maps(scene, tmp_p
     pictures = dict(re.findall(r'<img alt="([^"]*)" src="data:image/png;base64,([^"]*)', page))
     assert list(pictures) == ["Composite", "Component 1", "Component 2", "Residual (RMS)"]
     green = imread(io.BytesIO(base64.b64decode(pictures["Component 2"])))[..., 1]
-    assert np.corrcoef(green.ravel(), truth[1, ::3, ::3].ravel())[0, 1] > 0.99
+    assert np.corrcoef(green.ravel(), truth[1, ::3, ::3].ravel())[0, 1] > 0.991

@@ -81,8 +81,9 @@ def test_force_keeps_an_earlier_result_that_the_run_reads(results):
 
 def test_force_keeps_simulated_data(tmp_path):
     run("simulate", "retina", "--size", 20, 30, "--out", tmp_path)
+    before = {name: (tmp_path / name).read_bytes() for name in ("data.npy", "experiment.toml")}
     run("nncp", tmp_path / "experiment.toml", "--rank", 2, "--out", tmp_path, "--force")
-    run("info", tmp_path / "experiment.toml")
+    assert before.items() <= contents(tmp_path).items()
 
 
 def test_bad_input_leaves_no_folder_and_costs_no_result(results, tmp_path):
