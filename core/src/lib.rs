@@ -10,6 +10,7 @@ pub mod nnls;
 pub mod pass;
 pub mod prefetch;
 pub mod protocol;
+pub mod random;
 pub mod stream;
 
 /// The most components that a model can have.

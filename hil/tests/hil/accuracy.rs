@@ -146,7 +146,7 @@ fn corrections_give_the_abundances_of_the_cpu() {
         let array = Array::row_major(pixels.concat(), axes);
         let asked = Corrections { baseline, sensitivity: sensitivity.clone(), ..Corrections::default() };
         let corrected =
-            corrections::correct(corrections::Image { array: &array, mask: None, memory: None }, asked, &Silent)
+            corrections::correct(&corrections::Raw::new(&array).unwrap(), None, asked, &Silent)
                 .unwrap();
         assert_eq!(corrected.corrections.names().contains(&"baseline"), baseline != Baseline::Off);
         let model =

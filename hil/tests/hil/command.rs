@@ -1,7 +1,7 @@
 //! The commands that take `--port`, and the log.
 
 use clap::Parser;
-use fluomix::jobs::{Context, device, live};
+use fluomix::command::{Context, device, live};
 use fluomix_hil::Rig;
 use serde_json::Value;
 

@@ -12,11 +12,12 @@ from ._data import Image
 from ._jobs import lifetime, nmf, nncp, read, unmix
 from ._lifetimes import Lifetimes
 from ._mixtures import Decomposition, Factorisation, Mixture, Unmixing
-from ._native import VERSION
+from ._native import VERSION, Cancelled
 from ._results import FitWarning, Result
 
 __version__ = VERSION
 __all__ = [
+    "Cancelled",
     "Comparison",
     "Decomposition",
     "Factorisation",

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -25,41 +24,39 @@ Plan = dict[str, Any]
 FAN_IN = 8
 
 
-def nncp(data: Labelled, options: Mapping[str, Any], folder: Path) -> tuple["_native.Outcome", dict[str, Any]]:
-    """Decomposes the array. Gives the outcome, and its lazy maps."""
-    original = Chunks(data.named(options.get("axes")))
-    keywords = job_keywords({**options, "axes": None}, folder)
+def surveyed(original: "Chunks", options: Mapping[str, Any]) -> tuple["_native._Chunks", Plan]:
+    """The array as the engine decomposes it, and its plan."""
+    keywords = job_keywords({**options, "axes": None})
     plan = original.first_plan(_native.nncp_recipe, keywords)
     chunks = original.kept()
     plan = chunks.measured_plan(plan, _native.nncp_recipe, keywords)
-
     observed = chunks.reduce(partial(_observed, chunks.labels, json.dumps(plan["recipe"])), _union).compute()
     if not observed:
         raise ValueError("every value is missing or saturated")
     plan["recipe"]["channels"]["observed"] = sorted(observed)
     recipe = json.dumps(plan["recipe"])
-    survey = chunks.survey(recipe, plan["seed"])
-    outcome = _native.fit_chunks(recipe, survey, keywords, partial(chunks.run_pass, recipe))
+    return (recipe, chunks.survey(recipe, plan["seed"]), partial(chunks.run_pass, recipe)), plan
 
-    summary = json.loads(outcome["summary"])
-    outcome["summary"] = json.dumps(summary | {"inputs": [original.describe(plan)]})
+
+def nncp(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome", dict[str, Any]]:
+    """Decomposes the array. Gives the outcome, and its lazy maps."""
+    original = Chunks(data.named(options.get("axes")))
+    source, plan = surveyed(original, options)
+    fitted = _native.nncp(source, job_keywords(options))
+    summary, model = json.loads(fitted["summary"]), str(fitted["model"])
     # Built on the original, the maps outlive the cluster and do not hold its memory.
-    return outcome, original.maps(
-        partial(_invert, original.labels, recipe, str(outcome["model"]), False), summary["rank"]
-    )
+    maps = original.maps(partial(_invert, original.labels, source[0], model, False), summary["rank"])
+    return original.outcome(summary, model, plan), maps
 
 
-def unmix(data: Labelled, options: Mapping[str, Any], folder: Path) -> tuple["_native.Outcome", dict[str, Any], Any]:
+def unmix(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome", dict[str, Any], Any]:
     """Plans an inversion. Gives the outcome, its lazy maps, and the lazy squares of the residual and the data."""
     chunks = Chunks(data.named(options.get("axes")))
-    keywords = job_keywords({**options, "axes": None}, folder)
+    keywords = job_keywords({**options, "axes": None})
     plan = chunks.measured_plan(chunks.first_plan(_native.unmix_recipe, keywords), _native.unmix_recipe, keywords)
     invert = partial(_invert, chunks.labels, json.dumps(plan["recipe"]), plan["applied"], plan["poisson"])
-    rank = len(json.loads(plan["model"])["components"])
-    summary = {"rank": rank, "relative_error": None, "backend": "dask", "warnings": plan["warnings"]}
-    summary["inputs"] = [chunks.describe(plan)]
-    outcome: _native.Outcome = {"summary": json.dumps(summary), "model": plan["model"], "maps": [], "saver": None}
-    return outcome, chunks.maps(invert, rank, plan["has_errors"]), chunks.reduce(partial(_squares, invert), _sum)
+    maps = chunks.maps(invert, plan["summary"]["rank"], plan["has_errors"])
+    return chunks.outcome(plan["summary"], plan["model"], plan), maps, chunks.reduce(partial(_squares, invert), _sum)
 
 
 class Chunks:
@@ -97,9 +94,8 @@ class Chunks:
         task = dask.delayed(work)
         return _tree([task(chunk) for chunk in self.array.to_delayed().flat], combine)
 
-    def run_pass(self, recipe: str, request: bytes) -> NDArray[np.float64]:
-        sums = self.reduce(partial(_pass, self.labels, recipe, request), _sum).compute()
-        return np.array(sums.tolist())
+    def run_pass(self, recipe: str, request: bytes) -> list[float]:
+        return list(self.reduce(partial(_pass, self.labels, recipe, request), _sum).compute().tolist())
 
     def survey(self, recipe: str, seed: int) -> bytes:
         starts = [np.cumsum((0, *sizes)).tolist() for sizes in self.array.chunks]
@@ -142,11 +138,13 @@ class Chunks:
         labels = Labels([self.labels.axes[at] for at in self.places + self.modes])
         return labels.given(np.expand_dims(pixels, tuple(range(len(self.places) - 1))))
 
-    def describe(self, plan: Plan) -> dict[str, Any]:
-        """The array's entry in the summary."""
+    def outcome(self, summary: dict[str, Any], model: str, plan: Plan) -> "_native.Outcome":
+        """That of a job, with what only this side knows of the array."""
         map_axes = [axis | {"len": length} for axis, length in zip(plan["map_axes"], self.lengths, strict=True)]
         axes = [axis.kind for axis in self.labels.axes]
-        return {"shape": self.array.shape, "axes": axes, "dtype": self.array.dtype.name, "map_axes": map_axes}
+        summary["inputs"] = [{"shape": self.array.shape, "axes": axes, "dtype": self.array.dtype.name}]
+        details = json.dumps({"map_axes": [map_axes]})
+        return {"summary": json.dumps(summary), "model": model, "maps": [], "details": details, "saver": None}
 
     def maps(self, invert: Callable[[Chunk], Any], rank: int, has_errors: bool = False) -> dict[str, Any]:
         """The lazy maps, by name. They are slices of one array, so computing several together solves pixels once."""
@@ -201,7 +199,7 @@ def _merge(first: bytes, *others: bytes) -> bytes:
 
 
 def _pass(labels: Labels, recipe: str, request: bytes, chunk: Chunk) -> NDArray[np.float64]:
-    return np.array(_native.pass_chunk(labels.given(chunk), recipe, request))
+    return _native.pass_chunk(labels.given(chunk), recipe, request)
 
 
 def _sum(*parts: NDArray[np.float64]) -> Any:
@@ -219,5 +217,5 @@ def _squares(invert: Callable[[Chunk], Any], chunk: Chunk) -> NDArray[np.float64
 def _stacked_maps(invert: Callable[[Chunk], Any], names: list[str], stored: list[int], chunk: Chunk) -> Chunk:
     """A chunk's maps along its first channel axis, as `map_blocks` wants as many axes out as in."""
     maps = invert(chunk.transpose(stored))[0]
-    stacked = np.moveaxis(np.concatenate([np.asarray(maps[name]) for name in names]), 0, -1)
+    stacked = np.moveaxis(np.concatenate([maps[name] for name in names]), 0, -1)
     return np.expand_dims(stacked, tuple(range(stacked.ndim, chunk.ndim)))

@@ -14,6 +14,8 @@ from ._axes import Axis, coordinates_of, from_xarray, split_names, to_xarray
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = ArrayLike | FilePath
+# Values that are contiguous in some order of their axes, and their labels as JSON.
+Given: TypeAlias = tuple[NDArray[Any], str]
 
 
 def is_path(value: object) -> TypeGuard[FilePath]:
@@ -40,13 +42,13 @@ class Labels:
         image._labels = self
         return image
 
-    def given(self, values: ArrayLike) -> tuple[NDArray[Any], str]:
+    def given(self, values: ArrayLike) -> Given:
         """The values as the engine takes them. They are copied only if no order of the axes is contiguous."""
         array = real_numbers(values)
         stored = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
-        axes = [vars(self.axes[axis]) | {"len": array.shape[axis]} for axis in stored]
-        layout = {"axes": axes, "order": np.argsort(stored).tolist(), "full_scale": self.full_scale}
-        return np.require(array.transpose(stored), requirements=["C", "A"]), json.dumps(layout)
+        array = np.require(array.transpose(stored), requirements=["C", "A"]).transpose(np.argsort(stored))
+        axes = [vars(axis) | {"len": length} for axis, length in zip(self.axes, array.shape, strict=True)]
+        return array, json.dumps({"axes": axes, "full_scale": self.full_scale})
 
 
 def real_numbers(values: ArrayLike) -> NDArray[Any]:
@@ -59,9 +61,7 @@ def real_numbers(values: ArrayLike) -> NDArray[Any]:
     if array.dtype.kind == "b":
         return array.view(np.uint8)
     size = min(max(array.dtype.itemsize, 4), 8) if array.dtype.kind == "f" else array.dtype.itemsize
-    # The view also drops a stated byte order that is the machine's own, which PyO3 would refuse.
-    native = np.dtype(f"{array.dtype.kind}{size}")
-    return array.astype(native, copy=False).view(native)
+    return array.astype(f"{array.dtype.kind}{size}", copy=False)
 
 
 class Image(np.ndarray[Any, np.dtype[Any]]):

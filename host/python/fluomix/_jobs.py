@@ -4,7 +4,6 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -14,7 +13,7 @@ from ._axes import CHANNEL_AXES, Axis
 from ._data import Data, FilePath, Image, Labelled, Labels, frames_like, is_path
 from ._lifetimes import Lifetimes
 from ._mixtures import Decomposition, Factorisation, Mixture, Unmixing
-from ._options import Keywords, engine_call, job_keywords
+from ._options import Keywords, job_keywords
 
 
 def read(path: FilePath, **options: Unpack[_keywords.Reading]) -> Image:
@@ -22,9 +21,8 @@ def read(path: FilePath, **options: Unpack[_keywords.Reading]) -> Image:
 
     The values and their order are those that `fluomix convert` writes: slices that were never recorded are NaN.
     """
-    with engine_call() as folder:
-        memory, text = _native.read(os.fspath(path), job_keywords(options, folder))
-    meaning, values = json.loads(text), np.asarray(memory)
+    values, text = _native.read(os.fspath(path), job_keywords(options))
+    meaning = json.loads(text)
     axes = [Axis(**axis) for axis in meaning["axes"]]
     if meaning["unrecorded"]:
         values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
@@ -46,16 +44,15 @@ def nncp(data: Data, **options: Unpack[_keywords.Nncp]) -> Decomposition:
     Raises:
         ValueError: The data or an option is at fault.
     """
-    with engine_call() as folder:
-        if chunked := as_chunked(data, options):
-            from . import _dask
+    if chunked := as_chunked(data, options):
+        from . import _dask
 
-            outcome, maps = _dask.nncp(chunked, options, folder)
-            result = Decomposition(outcome, [], maps)
-        else:
-            (source,), keywords = prepare([data], options, folder)
-            outcome = _native.nncp(source, keywords, True)
-            result = Decomposition(outcome, [source], outcome["maps"][0])
+        outcome, maps = _dask.nncp(chunked, options)
+        result = Decomposition(outcome, [], maps)
+    else:
+        (source,), keywords = prepare([data], options)
+        outcome = _native.nncp(source, keywords)
+        result = Decomposition(outcome, [source], outcome["maps"][0])
     result._warn()
     return result
 
@@ -72,9 +69,8 @@ def nmf(data: Any, **options: Unpack[_keywords.Nmf]) -> Factorisation | list[Fac
         options: The flags of `fluomix nmf`.
     """
     is_pool = isinstance(data, list | tuple)
-    with engine_call() as folder:
-        sources, keywords = prepare(data if is_pool else [data], options, folder)
-        outcome = _native.nmf(sources, keywords)
+    sources, keywords = prepare(data if is_pool else [data], options)
+    outcome = _native.nmf(sources, keywords)
     results = [Factorisation(outcome, sources, maps, at) for at, maps in enumerate(outcome["maps"])]
     results[0]._warn()
     return results if is_pool else results[0]
@@ -99,16 +95,15 @@ def unmix(
     if (model is None) == (spectra is None):
         raise ValueError("give either model= or spectra=")
     every = {"model": model, "spectra": spectra, **options}
-    with engine_call() as folder:
-        if chunked := as_chunked(data, every):
-            from . import _dask
+    if chunked := as_chunked(data, every):
+        from . import _dask
 
-            outcome, maps, squares = _dask.unmix(chunked, every, folder)
-            result = Unmixing(outcome, [], maps, squares)
-        else:
-            (source,), keywords = prepare([data], every, folder)
-            outcome = _native.unmix(source, keywords)
-            result = Unmixing(outcome, [source], outcome["maps"][0])
+        outcome, maps, squares = _dask.unmix(chunked, every)
+        result = Unmixing(outcome, [], maps, squares)
+    else:
+        (source,), keywords = prepare([data], every)
+        outcome = _native.unmix(source, keywords)
+        result = Unmixing(outcome, [source], outcome["maps"][0])
     result._warn()
     return result
 
@@ -121,11 +116,8 @@ def lifetime(data: Data, irf: Data, **options: Unpack[_keywords.Lifetime]) -> Li
         irf: The instrument response: a path, a curve, or one curve a band. A bare array has the data's time step.
         options: The other flags of `fluomix lifetime`, such as `bands=3` or `dt_ns=0.25`.
     """
-    if irf is None:
-        raise ValueError("irf= needs the instrument response, as a path or an array")
-    with engine_call() as folder:
-        (source,), keywords = prepare([data], {"irf": irf, **options}, folder)
-        result = Lifetimes(_native.lifetime(source, keywords), [source])
+    (source,), keywords = prepare([data], {"irf": irf, **options})
+    result = Lifetimes(_native.lifetime(source, keywords), [source])
     result._warn()
     return result
 
@@ -137,7 +129,7 @@ def as_chunked(data: Any, options: Mapping[str, Any]) -> Labelled | None:
     return None
 
 
-def prepare(inputs: Sequence[Any], options: Mapping[str, Any], folder: Path) -> tuple[list[Any], Keywords]:
+def prepare(inputs: Sequence[Any], options: Mapping[str, Any]) -> tuple[list[Any], Keywords]:
     """Inputs in this process and their options, as the engine takes them."""
     sources: list[Any] = []
     for data in inputs:
@@ -149,4 +141,4 @@ def prepare(inputs: Sequence[Any], options: Mapping[str, Any], folder: Path) -> 
             raise TypeError("only nncp, unmix and compare take a Dask array; call its compute() first")
         options = {**options, **labelled.implied(options)}
         sources.append(labelled.labels.given(labelled.values))
-    return sources, job_keywords({**options, **frames_like(inputs[0] if inputs else None, options)}, folder)
+    return sources, job_keywords({**options, **frames_like(inputs[0] if inputs else None, options)})

@@ -1,6 +1,7 @@
 """The keywords of each function, for editors and type checkers. `fluomix COMMAND --help` explains them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from threading import Event
 from typing import Literal, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
@@ -12,13 +13,19 @@ Spectra: TypeAlias = FilePath | Sequence[FilePath] | ArrayLike | Mapping[str, Ar
 Rank: TypeAlias = int | Literal["auto"]
 
 
-class General(TypedDict, total=False):
+class Watchers(TypedDict, total=False):
+    # Takes the stage's name, the steps done, and all its steps if they are known.
+    progress: Callable[[str, int, int | None], object] | None
+    cancel: Event | None
+
+
+class General(Watchers, total=False):
     seed: int
     threads: int | None
     backend: Literal["auto", "cpu", "gpu"]
 
 
-class Reading(TypedDict, total=False):
+class Reading(General, total=False):
     axes: str | Sequence[str] | None
     var: str | None
     bands: int | None
@@ -27,10 +34,10 @@ class Reading(TypedDict, total=False):
     excitation_nm: ArrayLike | None
     pixel_um: float | None
     keep_frames: bool
-
-
-class Input(General, Reading, total=False):
     memory: str | None
+
+
+class Input(Reading, total=False):
     dark: Data | None
     flat: Data | None
     saturation: float | Literal["auto", "off"] | None

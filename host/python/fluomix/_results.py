@@ -4,15 +4,15 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _keywords, _native
 from ._axes import Axis, to_xarray
 from ._data import Data, FilePath, real_numbers
-from ._options import engine_call, in_keywords, keywords
+from ._options import keywords
 
 Maps = NDArray[np.float32]
 Curves = NDArray[np.float64]
@@ -32,7 +32,7 @@ class Result:
     """What every result has.
 
     Attributes:
-        summary: The findings, under the names that summary.json gives them.
+        summary: What summary.json holds, but for its list of files.
         warnings: What to know before trusting the result. Each is also issued as a `FitWarning`.
     """
 
@@ -41,11 +41,12 @@ class Result:
 
     def __init__(self, outcome: "_native.Outcome", sources: Sequence[Any] = ()) -> None:
         self.summary: dict[str, Any] = json.loads(outcome["summary"])
-        self.warnings = [in_keywords(warning) for warning in self.summary["warnings"]]
+        self.warnings: list[str] = self.summary["warnings"]
+        self._details: dict[str, Any] = json.loads(outcome["details"])
         self._model, self._saver = outcome["model"], outcome["saver"]
         self._inputs = [(source[0], _probe(source[0])) for source in sources if isinstance(source, tuple)]
 
-    def save(self, path: FilePath, *, force: bool = False, regions: Data | None = None) -> None:
+    def save(self, path: FilePath, *, force: bool = False, regions: Data | None = None, **watchers: Unpack[_keywords.Watchers]) -> None:
         """Writes the command's output folder, or only the model if `path` ends in .json.
 
         The folder's maps are solved again from the input, which must not have changed. A result that came from a
@@ -54,6 +55,7 @@ class Result:
         Args:
             force: Replaces earlier results.
             regions: A label image, for regions.csv.
+            watchers: `progress` and `cancel`, as in a job.
         """
         path = Path(path)
         saver = None if path.suffix.lower() == ".json" else self._saver
@@ -62,8 +64,7 @@ class Result:
         if saver:
             if any(_probe(values) != probe for values, probe in self._inputs):
                 raise ValueError("the input array has changed since this result was made; save to a .json path")
-            with engine_call() as folder:
-                return saver.save(keywords({"out": path, "force": force, "regions": regions}, folder))
+            return saver.save(path, keywords({"force": force, "regions": regions, **watchers}))
         if self._model is None:
             raise ValueError("there is no model to save; give a folder, and save before pickling the result")
         if path.suffix.lower() != ".json":
@@ -93,7 +94,7 @@ class Result:
 
 def _probe(values: NDArray[Any]) -> bytes:
     """Values from all over an array: enough to notice that it was overwritten."""
-    return values.reshape(-1)[:: values.size // PROBED_VALUES | 1].tobytes()
+    return values.ravel("K")[:: values.size // PROBED_VALUES | 1].tobytes()
 
 
 class Mapped(Result):
@@ -111,9 +112,9 @@ class Mapped(Result):
     def __init__(self, outcome: "_native.Outcome", sources: Sequence[Any], maps: Mapping[str, Any], at: int) -> None:
         super().__init__(outcome, sources)
         self._input = self.summary["inputs"][at]
-        self._map_axes = [Axis(**axis) for axis in self._input.pop("map_axes")]
+        self._map_axes = [Axis(**axis) for axis in self._details["map_axes"][at]]
         self.axes = tuple(str(axis.kind) for axis in self._map_axes)
-        self._maps = {name: np.asarray(m) if isinstance(m, _native.Memory) else m for name, m in maps.items()}
+        self._maps = dict(maps)
 
     def to_xarray(self) -> Any:
         """All maps, with their names and pixel size, as an `xarray.Dataset`."""

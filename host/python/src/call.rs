@@ -1,92 +1,173 @@
 //! Runs a job without the GIL, while the calling thread watches for Ctrl-C and serves callbacks.
 
+use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use fluomix::jobs::Context;
-use fluomix::progress::Progress;
-use fluomix::{Error, Result};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use fluomix_engine::message::{Message, Term};
+use fluomix_engine::progress::Progress;
+use fluomix_engine::workflows::Context;
+use fluomix_engine::{Error, Result};
+use fluomix_gpu::{Choice, Chooser};
+use fluomix_io::memory::Memory;
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::options::General;
-
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// How often the calling thread looks for Ctrl-C and a request to cancel, and reports progress.
+const INTERVAL: Duration = Duration::from_millis(50);
 /// What the command's main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
-type Request = Box<dyn FnOnce(Python) -> PyResult<()> + Send>;
+pyo3::create_exception!(fluomix, Cancelled, PyException, "The call was stopped through its `cancel` event.");
 
-/// A job's line to the Python thread that started it.
-pub struct Caller<'a> {
-    requests: Sender<Request>,
-    stopped: &'a AtomicBool,
+/// Where a job runs.
+#[derive(Clone, Default)]
+pub struct General {
+    pub seed: u64,
+    pub threads: Option<NonZeroUsize>,
+    pub backend: Choice,
+    pub memory: Memory,
 }
 
-impl Caller<'_> {
+/// Who watches it.
+#[derive(Default)]
+pub struct Watchers {
+    /// Takes a stage's name, the steps done, and all its steps or `None`.
+    pub progress: Option<Py<PyAny>>,
+    /// Has `is_set`.
+    pub cancel: Option<Py<PyAny>>,
+}
+
+enum Request {
+    Work(Box<dyn FnOnce(Python) -> PyResult<()> + Send>),
+    /// A stage begins with this name and length. The one before ended at these steps.
+    Stage(String, Option<u64>, u64),
+}
+
+#[derive(Default)]
+struct State {
+    stopped: AtomicBool,
+    steps: AtomicU64,
+}
+
+/// A job's line to the Python thread that started it.
+#[derive(Clone)]
+pub struct Caller {
+    requests: Sender<Request>,
+    state: Arc<State>,
+}
+
+impl Caller {
     /// Has the calling thread do `work`. An exception stops the job, and is raised in its place.
     pub fn ask<T: Send + 'static>(&self, work: impl FnOnce(Python) -> PyResult<T> + Send + 'static) -> Result<T> {
         let (reply, answer) = channel();
         let request = move |py: Python| work(py).map(|value| drop(reply.send(value)));
-        self.requests.send(Box::new(request)).map_err(|_| Error::Interrupted)?;
+        self.requests.send(Request::Work(Box::new(request))).map_err(|_| Error::Interrupted)?;
         answer.recv().map_err(|_| Error::Interrupted)
     }
 }
 
-impl Progress for Caller<'_> {
-    fn note(&self, message: &str) {
-        let message = message.to_owned();
+impl Progress for Caller {
+    fn stage(&self, name: &str, steps: Option<u64>) {
+        let _ = self.requests.send(Request::Stage(name.to_owned(), steps, self.state.steps.load(Relaxed)));
+    }
+
+    fn advance(&self, steps: u64) {
+        self.state.steps.fetch_add(steps, Relaxed);
+    }
+
+    fn note(&self, message: Message) {
         let log = move |py: Python| {
-            py.import("logging")?.call_method1("getLogger", ("fluomix",))?.call_method1("info", (message,)).map(drop)
+            let logger = py.import("logging")?.call_method1("getLogger", ("fluomix",))?;
+            logger.call_method1("info", (message.spelled(as_keyword),)).map(drop)
         };
-        let _ = self.requests.send(Box::new(log));
+        let _ = self.requests.send(Request::Work(Box::new(log)));
     }
 
     fn cancelled(&self) -> bool {
-        self.stopped.load(Relaxed)
+        self.state.stopped.load(Relaxed)
     }
 }
 
 /// Runs `job` on threads of its own. A pool that outlived the call would hang in a forked process.
 pub fn run<T: Send>(
     py: Python,
-    general: General,
+    (general, watchers): (&General, &Watchers),
     job: impl FnOnce(&Context, &Caller) -> Result<T> + Send,
 ) -> PyResult<T> {
     py.detach(|| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(general.threads.map_or(0, usize::from));
         let pool = pool.stack_size(STACK_BYTES).build().map_err(|error| exception(Error::failed(error)))?;
-        let (stopped, (requests, inbox), mut outcome) = (AtomicBool::new(false), channel(), None);
-        let (caller, slot) = (Caller { requests, stopped: &stopped }, &mut outcome);
+        let (state, (requests, inbox), mut outcome) = (Arc::<State>::default(), channel(), None);
+        let (caller, slot) = (Caller { requests, state: state.clone() }, &mut outcome);
         pool.in_place_scope(|scope| {
             scope.spawn(move |_| {
-                let context = Context { seed: general.seed, backend: general.backend, progress: &caller };
+                let placement =
+                    Arc::new(Chooser { choice: general.backend, host_bytes: general.memory.room_for_copies() });
+                let context = Context { seed: general.seed, placement, progress: &caller };
                 *slot = catch_unwind(AssertUnwindSafe(|| job(&context, &caller))).ok();
             });
-            serve(inbox).inspect_err(|_| stopped.store(true, Relaxed))
+            serve(inbox, watchers, &state).inspect_err(|_| state.stopped.store(true, Relaxed))
         })?;
         outcome.unwrap_or_else(|| Err(Error::failed("a fault in fluomix; see standard error"))).map_err(exception)
     })
 }
 
-/// Serves requests until the job ends or Python raises.
-fn serve(inbox: Receiver<Request>) -> PyResult<()> {
+/// Serves requests until the job ends, Python raises or the user cancels.
+fn serve(inbox: Receiver<Request>, watchers: &Watchers, state: &State) -> PyResult<()> {
+    let mut stage: Option<(String, Option<u64>, u64)> = None;
+    let report = |py: Python, stage: &Option<(String, Option<u64>, u64)>, now: u64| {
+        let Some((progress, (name, total, start))) = watchers.progress.as_ref().zip(stage.as_ref()) else {
+            return Ok(());
+        };
+        progress.call1(py, (name, (now - start).min(total.unwrap_or(u64::MAX)), total)).map(drop)
+    };
     loop {
-        match inbox.recv_timeout(SIGNAL_INTERVAL) {
-            Ok(request) => Python::attach(request)?,
-            Err(RecvTimeoutError::Timeout) => Python::attach(|py| py.check_signals())?,
-            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        let request = inbox.recv_timeout(INTERVAL);
+        let ended = matches!(request, Err(RecvTimeoutError::Disconnected));
+        Python::attach(|py| {
+            match request {
+                Ok(Request::Work(work)) => work(py)?,
+                Ok(Request::Stage(name, total, start)) => {
+                    report(py, &stage.replace((name, total, start)), start)?;
+                    report(py, &stage, start)?;
+                }
+                Err(_) => report(py, &stage, state.steps.load(Relaxed))?,
+            }
+            match &watchers.cancel {
+                Some(cancel) if !ended && cancel.call_method0(py, "is_set")?.is_truthy(py)? => {
+                    Err(Cancelled::new_err(()))
+                }
+                _ => py.check_signals(),
+            }
+        })?;
+        if ended {
+            return Ok(());
         }
+    }
+}
+
+/// Writes a setting as its keyword, and a method as its function.
+pub fn as_keyword(term: &Term) -> String {
+    match term {
+        Term::Setting(name, None) => format!("{name}="),
+        Term::Setting(name, Some(value)) if value == "true" => format!("{name}=True"),
+        Term::Setting(name, Some(value)) if value.parse::<f64>().is_ok() => format!("{name}={value}"),
+        Term::Setting(name, Some(value)) => format!("{name}={value:?}"),
+        Term::Method(name) => format!("`fluomix.{name}`"),
     }
 }
 
 /// The exception that stands for an error.
 pub fn exception(error: Error) -> PyErr {
+    let message = error.message().spelled(as_keyword);
     match error {
-        Error::Input { .. } => PyValueError::new_err(error.to_string()),
-        Error::Failed(message) => PyRuntimeError::new_err(message),
+        Error::Input { .. } => PyValueError::new_err(message),
+        Error::Failed(_) => PyRuntimeError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
     }
 }

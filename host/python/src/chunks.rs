@@ -3,42 +3,42 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use fluomix::array::volume;
-use fluomix::backend::{Backend, Choice, Cpu, MapSink, Rule, Sums};
-use fluomix::compare::RankTrial;
-use fluomix::jobs::{self, Context, input};
-use fluomix::model::Model;
-use fluomix::nncp::{self, Survey};
-use fluomix::pixels::{Pixels, Shape};
-use fluomix::progress::Silent;
-use fluomix::unmix::{Inversion, Noise};
-use fluomix::{Error, Result};
+use fluomix_engine::analysis::Layer;
+use fluomix_engine::array::volume;
+use fluomix_engine::backend::{Backend, BlockSink, Cpu, Processor, Rule, Sums};
+use fluomix_engine::corrections::Saturation;
+use fluomix_engine::methods::unmix::{Inversion, Noise};
+use fluomix_engine::model::Model;
+use fluomix_engine::pixels::{Pixels, Shape, Survey};
+use fluomix_engine::progress::{Progress, Silent};
+use fluomix_engine::workflows::Context;
+use fluomix_engine::workflows::nncp::{Remote, Subject};
+use fluomix_engine::{Error, Result};
+use fluomix_io::input::{self, Data};
 use nalgebra::{DMatrix, DVector};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use serde_json::json;
 
-use crate::arrays::{Given, Memory, lend};
-use crate::call::{self, Caller, exception, from_json};
-use crate::options::{General, Keywords};
-use crate::outcome::{Maps, Outcome, invert, summarise};
+use crate::arrays::{self, Labelled, Maps};
+use crate::call::{self, Caller, General, Watchers, exception, from_json};
 use crate::recipe::Recipe;
 
 /// Works on one thread, as Dask runs a task on each.
 fn task<T: Send>(py: Python, work: impl FnOnce(&Context) -> Result<T> + Send) -> PyResult<T> {
     let general = General { threads: Some(NonZeroUsize::MIN), ..General::default() };
-    call::run(py, general, |context, _| work(context))
+    call::run(py, (&general, &Watchers::default()), |context, _| work(context))
 }
 
 /// The level at which a chunk's integers are clipped, if they are.
 #[pyfunction]
-pub fn clipping_level(py: Python, chunk: Given) -> PyResult<Option<f64>> {
-    task(py, |context| Ok(input::census(&chunk.0, &input::Options::default(), context)?.saturation))
+pub fn clipping_level(py: Python, chunk: Labelled) -> PyResult<Option<f64>> {
+    task(py, |context| Ok(input::census(&chunk.0, Saturation::Auto, &Default::default(), context.progress)?.saturation))
 }
 
 /// The cells in which some pixel of a chunk has a value.
 #[pyfunction]
-pub fn observed_cells(py: Python, chunk: Given, recipe: &str) -> PyResult<Vec<usize>> {
+pub fn observed_cells(py: Python, chunk: Labelled, recipe: &str) -> PyResult<Vec<usize>> {
     let recipe: Recipe = from_json(recipe)?;
     task(py, |_| Ok(recipe.pixels(&chunk.0)?.without_empty_cells().map_or(Vec::new(), |seen| seen.channels.observed)))
 }
@@ -47,7 +47,7 @@ pub fn observed_cells(py: Python, chunk: Given, recipe: &str) -> PyResult<Vec<us
 #[pyfunction]
 pub fn survey_chunk(
     py: Python,
-    chunk: Given,
+    chunk: Labelled,
     recipe: &str,
     origin: Vec<usize>,
     whole: Vec<usize>,
@@ -83,7 +83,12 @@ pub fn merge_surveys(py: Python, first: &[u8], others: Vec<PyBackedBytes>) -> Py
 
 /// Runs the pass that `request` asks for. The sums come as one list, which adds to other chunks'.
 #[pyfunction]
-pub fn pass_chunk(py: Python, chunk: Given, recipe: &str, request: &[u8]) -> PyResult<Memory> {
+pub fn pass_chunk<'py>(
+    py: Python<'py>,
+    chunk: Labelled,
+    recipe: &str,
+    request: &[u8],
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let recipe: Recipe = from_json(recipe)?;
     task(py, |_| {
         let ((rule, signatures), channels): ((Rule, Vec<f64>), _) = (decode(request)?, recipe.channels.count());
@@ -91,25 +96,25 @@ pub fn pass_chunk(py: Python, chunk: Given, recipe: &str, request: &[u8]) -> PyR
         let Sums { residual_by_abundance, abundance_gram, abundance, squared_error } =
             Cpu::new(&recipe.pixels(&chunk.0)?).pass(&signatures, rule)?;
         let parts = [residual_by_abundance.as_slice(), abundance_gram.as_slice(), abundance.as_slice()];
-        Ok(Memory::list(&[&parts.concat()[..], &[squared_error]].concat()))
+        Ok([&parts.concat()[..], &[squared_error]].concat())
     })
+    .map(|list| PyArray1::from_vec(py, list))
 }
 
 /// Passes that a Python function runs: it takes a request, and gives the sum of [`pass_chunk`]'s lists.
-struct Cluster<'a> {
-    caller: &'a Caller<'a>,
+struct Cluster {
+    caller: Caller,
     run_pass: Arc<Py<PyAny>>,
 }
 
-impl Backend for Cluster<'_> {
+impl Backend for Cluster {
     fn name(&self) -> String {
         "dask".into()
     }
 
     fn pass(&self, signatures: &DMatrix<f64>, rule: Rule) -> Result<Sums> {
         let (request, run_pass) = (encode(&(rule, signatures.as_slice()))?, self.run_pass.clone());
-        let list =
-            self.caller.ask(move |py| Ok(lend(&run_pass.bind(py).call1((request,))?)?.slice::<f64>().to_vec()))?;
+        let list = self.caller.ask(move |py| run_pass.bind(py).call1((request,))?.extract::<Vec<f64>>())?;
         let ((channels, rank), mut list) = (signatures.shape(), list.into_iter());
         Ok(Sums {
             residual_by_abundance: DMatrix::from_vec(channels, rank, list.by_ref().take(channels * rank).collect()),
@@ -119,39 +124,41 @@ impl Backend for Cluster<'_> {
         })
     }
 
-    fn invert(&self, _: &DMatrix<f64>, _: Rule, _: &mut MapSink) -> Result<()> {
+    fn invert(&self, _: &DMatrix<f64>, _: Rule, _: &mut BlockSink) -> Result<()> {
         Err(Error::failed("the maps of a Dask array are made chunk by chunk"))
     }
 }
 
-/// Decomposes the chunks that `survey` describes and `run_pass` reaches.
-#[pyfunction]
-pub fn fit_chunks(
-    py: Python,
-    recipe: &str,
-    survey: &[u8],
-    keywords: Keywords,
-    run_pass: Py<PyAny>,
-) -> PyResult<Outcome> {
-    let ((options, general), Recipe { channels, corrections }) =
-        (keywords.parse::<jobs::nncp::Options>()?, from_json(recipe)?);
-    call::run(py, general, |context, caller| {
-        let (survey, cluster): (Survey, _) = (decode(survey)?, Cluster { caller, run_pass: Arc::new(run_pass) });
-        let references = options.references.load(&channels, context)?;
-        let mut fit = nncp::fit(&channels, &survey, &cluster, &options.settings, &references.known, context.progress)?;
-        fit.model.corrections = corrections;
-        let matches = references.name(&mut fit.model);
-        let mut summary = summarise(&fit, &cluster.name());
-        summary["library_matches"] = json!(matches);
-        summary["missing_values"] = json!(survey.missing_values());
-        summary["rank_trials"] = json!(fit.evidence.iter().map(RankTrial::from).collect::<Vec<_>>());
-        Ok(Outcome { summary: summary.to_string(), model: Some(fit.model.to_json()), ..Outcome::default() })
-    })
+/// What is decomposed.
+#[derive(FromPyObject)]
+pub enum Source {
+    /// A Dask array's recipe, its survey, and the function that runs its passes.
+    Chunks(String, PyBackedBytes, Py<PyAny>),
+    Here(#[pyo3(from_py_with = arrays::data)] Data),
+}
+
+impl Source {
+    pub fn open(self, options: &input::Options, caller: &Caller, progress: &dyn Progress) -> Result<Subject> {
+        match self {
+            Self::Here(data) => Ok(Subject::Here(input::load(&data, options, progress)?.into())),
+            Self::Chunks(recipe, survey, run_pass) => {
+                let Recipe { channels, corrections } = serde_json::from_str(&recipe).map_err(Error::failed)?;
+                let backend = Arc::new(Cluster { caller: caller.clone(), run_pass: run_pass.into() });
+                Ok(Subject::Elsewhere(Remote { channels, corrections, survey: decode(&survey)?, backend }.into()))
+            }
+        }
+    }
 }
 
 /// A chunk's maps, the sum of its squared residuals and that of its squared values.
 #[pyfunction]
-pub fn invert_chunk(py: Python, chunk: Given, recipe: &str, model: &str, poisson: bool) -> PyResult<(Maps, f64, f64)> {
+pub fn invert_chunk(
+    py: Python,
+    chunk: Labelled,
+    recipe: &str,
+    model: &str,
+    poisson: bool,
+) -> PyResult<(Maps, f64, f64)> {
     let (recipe, model): (Recipe, _) = (from_json(recipe)?, Model::from_json(model).map_err(exception)?);
     task(py, |context| {
         let pixels = recipe.pixels(&chunk.0)?;
@@ -162,9 +169,15 @@ pub fn invert_chunk(py: Python, chunk: Given, recipe: &str, model: &str, poisson
             true => Some(Noise::poisson(&recipe.corrections, &model.channels)),
             false => model.noise.clone().map(Noise::Constant),
         };
-        let complete = fluomix::corrections::count_missing(&pixels, context.progress)? == 0;
+        let complete = pixels.count_missing(context.progress)? == 0;
         let inversion = Inversion { model: &model, pixels: &pixels, complete, noise: noise.as_ref() };
-        let (maps, totals) = invert(inversion, Choice::Cpu, context)?;
+        let mut layers = Layer::of_mixture(model.names());
+        layers.extend(noise.as_ref().map(|_| (Layer::StandardError, model.names())));
+        let mut maps = Maps::new(&pixels.shape, &layers)?;
+        let totals = inversion.run(&Processor, &mut |block, errors| {
+            maps.put(block.pixels.clone(), &[block.abundance, block.residual, errors.unwrap_or_default()]);
+            Ok(())
+        })?;
         Ok((maps, totals.squared_error, totals.squares))
     })
 }

@@ -1,14 +1,14 @@
-//! `fluomix._native`: the library's jobs, on memory that Python owns.
+//! `fluomix._native`: the engine's workflows, on memory that Python owns.
 //!
-//! Values cross as buffers, and all else as JSON. The Python code beside this crate makes the
-//! public interface of them, and `_native.pyi` gives the signatures.
+//! Values cross as NumPy arrays, keywords as Python objects, and summaries as JSON. The Python code
+//! beside this crate makes the public interface of them, and `_native.pyi` gives the signatures.
 
 mod arrays;
 mod call;
 mod chunks;
 mod compare;
 mod jobs;
-mod options;
+mod keywords;
 mod outcome;
 mod page;
 mod recipe;
@@ -17,10 +17,10 @@ mod recipe;
 mod _native {
     #[pymodule_export]
     use crate::{
-        arrays::Memory,
-        chunks::{clipping_level, fit_chunks, invert_chunk, merge_surveys, observed_cells, pass_chunk, survey_chunk},
-        compare::{cohort_rank, compare_curves, compare_donors, read_sample_sheet},
-        jobs::{lifetime, nmf, nncp, rank_trials, read, unmix},
+        call::Cancelled,
+        chunks::{clipping_level, invert_chunk, merge_surveys, observed_cells, pass_chunk, survey_chunk},
+        compare::{compare_curves, compare_donors, compare_table, read_sample_sheet},
+        jobs::{lifetime, nmf, nncp, read, unmix},
         outcome::Saver,
         page::page,
         recipe::{decay_sample, nncp_recipe, unmix_recipe},

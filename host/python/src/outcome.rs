@@ -1,122 +1,98 @@
-//! What a job gives back to Python.
+//! What a job gives back to Python: its analysis as the command would render it, and its maps.
 
-use std::collections::HashMap;
+use std::path::PathBuf;
 
-use fluomix::Result;
-use fluomix::backend::{Choice, MapBlock};
-use fluomix::jobs::Context;
-use fluomix::jobs::input::{Input, RegionOptions};
-use fluomix::model::Model;
-use fluomix::nncp::Fit;
-use fluomix::output::{self, Folder};
-use fluomix::pixels::Shape;
-use fluomix::unmix::{Inversion, Totals};
+use fluomix_engine::Result;
+use fluomix_engine::analysis::Analysis;
+use fluomix_engine::corrections::Input;
+use fluomix_engine::workflows::Context;
+use fluomix_io::input::Data;
+use fluomix_io::memory::Memory;
+use fluomix_io::output::{Folder, MapFiles, Summary};
+use fluomix_report::{Render, Results};
 use pyo3::prelude::*;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::arrays::Memory;
-use crate::call;
-use crate::options::{General, Keywords};
-
-/// One input's maps, by name.
-pub type Maps = HashMap<&'static str, Memory>;
+use crate::arrays::{Kept, Maps};
+use crate::call::{self, General, as_keyword};
+use crate::keywords::Keywords;
 
 /// It becomes a dictionary.
-#[derive(Default, IntoPyObject)]
+#[derive(IntoPyObject)]
 pub struct Outcome {
-    /// JSON, with the names of summary.json.
+    /// The text of summary.json, without the list of files.
     pub summary: String,
     /// The text of model.json.
     pub model: Option<String>,
     pub maps: Vec<Maps>,
+    /// JSON: what Python shows that no summary holds.
+    pub details: String,
     pub saver: Option<Saver>,
 }
 
-type Save = dyn Fn(Folder, &RegionOptions, &Context) -> Result<()> + Send + Sync;
+/// The summary of an analysis that `command` has made under these groups of settings.
+pub fn summarise<D, M>(command: &str, settings: Value, analysis: &Analysis<D, M>, seed: u64) -> Summary
+where
+    Analysis<D, M>: Render,
+{
+    let groups = settings.as_array().into_iter().flatten().filter_map(Value::as_object);
+    let settings: Map<_, _> = groups.flat_map(Map::clone).collect();
+    fluomix_report::summarise(analysis, Summary::new(command, &[], &settings, seed), as_keyword)
+}
 
-/// Writes a finished job's output folder. It holds the job's input.
+impl Outcome {
+    pub fn new(summary: &Summary, model: Option<String>, Kept(maps): Kept, saver: Option<Saver>) -> Self {
+        let details = json!({ "map_axes": maps.iter().map(|maps| &maps.shape.axes).collect::<Vec<_>>() });
+        Self { summary: json!(summary).to_string(), model, maps, details: details.to_string(), saver }
+    }
+}
+
+type Save = dyn Fn(Folder, Option<Data>, &Context) -> Result<()> + Send + Sync;
+
+/// Writes a finished job's output folder. It holds the job's inputs.
 #[pyclass(frozen)]
 pub struct Saver {
     general: General,
     save: Box<Save>,
 }
 
-#[derive(clap::Args)]
-#[group(skip)]
-struct SaveOptions {
-    #[command(flatten)]
-    output: output::Options,
-    #[command(flatten)]
-    regions: RegionOptions,
-}
-
 impl Saver {
-    pub fn new(
-        general: General,
-        save: impl Fn(Folder, &RegionOptions, &Context) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        Self { general, save: Box::new(save) }
+    /// `map` makes the maps of the analysis again, from its inputs.
+    pub fn new<D: Send + Sync + 'static, M: Send + Sync + 'static>(
+        (analysis, summary): (Analysis<D, M>, Summary),
+        inputs: Vec<Input>,
+        general: &General,
+        map: impl Fn(&Analysis<D, M>, (usize, &Input), &Context, &mut MapFiles) -> Result<()> + Send + Sync + 'static,
+    ) -> Self
+    where
+        Analysis<D, M>: Render,
+    {
+        let memory = general.memory.clone();
+        let save = move |folder: Folder, regions: Option<Data>, context: &Context| {
+            let mut summary = summary.clone();
+            if let Some(regions) = &regions {
+                // The folder spares every file that its summary names.
+                let mut settings = summary.get("settings").clone();
+                settings["regions"] = json!(regions);
+                summary.set("settings", settings);
+            }
+            let files: Vec<_> = inputs.iter().map(|input| input.file.clone().unwrap_or_default()).collect();
+            let mut maps = MapFiles::new(folder.for_inputs(&files)?).with_regions(regions, &[], &memory)?;
+            inputs.iter().enumerate().try_for_each(|input| map(&analysis, input, context, &mut maps))?;
+            let results = Results { summary: &summary, maps: &maps, spelling: as_keyword };
+            fluomix_report::save(&analysis, &results, folder, context.progress)
+        };
+        Self { general: general.clone(), save: Box::new(save) }
     }
 }
 
 #[pymethods]
 impl Saver {
-    fn save(&self, py: Python, keywords: Keywords) -> PyResult<()> {
-        let (SaveOptions { output, regions }, _) = keywords.parse()?;
-        call::run(py, self.general, |context, _| (self.save)(Folder::create(&output)?, &regions, context))
+    fn save(&self, py: Python, out: PathBuf, keywords: Keywords) -> PyResult<()> {
+        let (force, regions) = (keywords.flag("force")?, keywords.data("regions")?);
+        let (_, watchers) = keywords.finish(&Memory::default())?;
+        call::run(py, (&self.general, &watchers), |context, _| {
+            (self.save)(Folder::create(&out, force)?, regions, context)
+        })
     }
-}
-
-/// An input's entry in the summary, with the axes of its maps.
-pub fn describe(input: &Input, missing_values: u64) -> Value {
-    let mut entry = json!(input.summary_counted(missing_values));
-    entry["map_axes"] = json!(input.pixels.shape.axes);
-    entry
-}
-
-/// The summary of a decomposition.
-pub fn summarise(fit: &Fit, backend: &str) -> Value {
-    json!({
-        "rank": fit.model.rank(), "relative_error": fit.relative_error, "corcondia": fit.core.corcondia,
-        "full_passes": fit.full_passes, "converged": fit.converged, "solver": fit.solver, "backend": backend,
-        "warnings": fit.warnings, "rank_reason": fit.rank_reason, "rank_evidence": fit.evidence,
-    })
-}
-
-/// Gathers the blocks of an inversion.
-pub struct Abundances {
-    abundance: Memory,
-    residual: Memory,
-}
-
-impl Abundances {
-    pub fn new(model: &Model, shape: &Shape) -> Result<Self> {
-        Ok(Self { abundance: Memory::maps(model.rank(), shape)?, residual: Memory::maps(1, shape)? })
-    }
-
-    pub fn put(&mut self, block: &MapBlock, context: &Context) -> Result<()> {
-        self.abundance.put(block.pixels.clone(), block.abundance);
-        self.residual.put(block.pixels.clone(), block.residual);
-        context.progress.step(block.pixels.len() as u64)
-    }
-
-    pub fn finish(self) -> Maps {
-        [("abundance", self.abundance), ("residual", self.residual)].into()
-    }
-}
-
-/// Runs an inversion into memory.
-pub fn invert(inversion: Inversion, backend: Choice, context: &Context) -> Result<(Maps, Totals)> {
-    let (model, shape) = (inversion.model, &inversion.pixels.shape);
-    let mut abundances = Abundances::new(model, shape)?;
-    let mut all_errors = inversion.noise.map(|_| Memory::maps(model.rank(), shape)).transpose()?;
-    let totals = inversion.run(backend, &mut |block, errors| {
-        if let Some((all, errors)) = all_errors.as_mut().zip(errors) {
-            all.put(block.pixels.clone(), errors);
-        }
-        abundances.put(block, context)
-    })?;
-    let mut maps = abundances.finish();
-    maps.extend(all_errors.map(|errors| ("standard_error", errors)));
-    Ok((maps, totals))
 }

@@ -1,15 +1,14 @@
 //! A result's picture in a notebook, drawn as the reports are.
 
-use fluomix::array::Axis;
-use fluomix::output::{Preview, Summary};
-use fluomix::pixels::Shape;
-use fluomix::report::{Map, Page, Plot, Series, axis_label};
+use fluomix_engine::array::Axis;
+use fluomix_engine::pixels::Shape;
+use fluomix_io::output::{Preview, Summary};
+use fluomix_report::page::{Map, Page, Plot, Series, axis_label};
+use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use serde::Deserialize;
 
-use crate::arrays::lend;
-use crate::call::{self, from_json};
-use crate::options::General;
+use crate::call::{self, General, Watchers, from_json};
 
 /// The longest side of a map. Notebooks store their pictures.
 const SIDE: usize = 384;
@@ -36,9 +35,10 @@ struct Curves {
 
 /// The HTML of some `contents`, and of a float32 map for each of their names.
 #[pyfunction]
-pub fn page(py: Python, contents: &str, maps: Option<Bound<PyAny>>) -> PyResult<String> {
-    let (contents, maps): (Contents, _) = (from_json(contents)?, maps.as_ref().map(lend).transpose()?);
-    call::run(py, General::default(), |_, _| {
+pub fn page(py: Python, contents: &str, maps: Option<PyReadonlyArrayDyn<f32>>) -> PyResult<String> {
+    let (contents, maps): (Contents, _) =
+        (from_json(contents)?, maps.as_ref().map(|maps| maps.as_slice()).transpose()?);
+    call::run(py, (&General::default(), &Watchers::default()), |_, _| {
         let Contents { command, title, headlines, warnings, names, plots, map_axes, map_unit } = contents;
         let mut summary = Summary::new(&command, &[], &(), 0);
         summary.set("seed", ());
@@ -55,7 +55,7 @@ pub fn page(py: Python, contents: &str, maps: Option<Bound<PyAny>>) -> PyResult<
         if let Some(maps) = maps {
             let shape = Shape { axes: map_axes };
             let mut preview = Preview::new(&shape, &names);
-            preview.push(0..shape.count(), maps.slice());
+            preview.push(0..shape.count(), maps);
             if preview.is_of_samples() {
                 let samples: Vec<_> = (0..preview.planes[0].len()).map(|at| (at * preview.step) as f64).collect();
                 let scores = names

@@ -2,24 +2,26 @@
 //!
 //! A few of its pixels stand in for the array, and go through the ordinary input step.
 
-use fluomix::array::Array;
-use fluomix::backend::Choice;
-use fluomix::corrections::{self, Baseline, Corrections, Reference, Saturation, Settings};
-use fluomix::jobs::input::Input;
-use fluomix::jobs::{self, Context};
-use fluomix::model::Model;
-use fluomix::pixels::{Channels, Pixels, Stored};
-use fluomix::progress::Silent;
-use fluomix::unmix::Noise;
-use fluomix::{Error, Result};
+use fluomix_engine::array::Array;
+use fluomix_engine::corrections::{self, Baseline, Corrections, Input, Saturation};
+use fluomix_engine::methods::nncp;
+use fluomix_engine::methods::unmix::Noise;
+use fluomix_engine::pixels::{Channels, Pixels, Stored};
+use fluomix_engine::progress::Silent;
+use fluomix_engine::workflows::unmix;
+use fluomix_engine::{Error, Result};
+use fluomix_gpu::Choice;
+use fluomix_io::experiment::{Reference, Settings};
+use fluomix_io::input::{self, Data, references};
+use fluomix_io::read;
 use pyo3::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::arrays::Source;
-use crate::call;
-use crate::jobs::model_and_input;
-use crate::options::Keywords;
+use crate::arrays::Labelled;
+use crate::call::{self, Watchers};
+use crate::keywords::Keywords;
+use crate::outcome::summarise;
 
 /// What travels to the chunks. Python narrows the observed channels once it has seen them all.
 #[derive(Serialize, Deserialize)]
@@ -69,7 +71,7 @@ impl Clipping {
 
 fn refuse_unsupported(asked: &Settings, saved: &Corrections, backend: Choice) -> Result<()> {
     if backend == Choice::Gpu {
-        return Err(Error::input("the chunks of a Dask array are solved on the processor; leave out --backend"));
+        return Err(Error::input("the chunks of a Dask array are solved on the processor; leave out backend="));
     }
     let in_force = Corrections {
         dark: saved.dark.clone().filter(|_| asked.dark.is_none()),
@@ -81,8 +83,8 @@ fn refuse_unsupported(asked: &Settings, saved: &Corrections, backend: Choice) ->
         ..Corrections::default()
     };
     let others = [
-        ("dark frame", matches!(asked.dark, Some(Reference::File(_)))),
-        ("flat field", matches!(asked.flat, Some(Reference::File(_)))),
+        ("dark frame", matches!(asked.dark, Some(Reference::Image(_)))),
+        ("flat field", matches!(asked.flat, Some(Reference::Image(_)))),
         ("mask", asked.mask.is_some()),
         ("baseline of each pixel", asked.baseline.unwrap_or(saved.baseline) == Baseline::Pixel),
     ];
@@ -99,45 +101,54 @@ fn refuse_unsupported(asked: &Settings, saved: &Corrections, backend: Choice) ->
 
 /// The recipe for a decomposition, as JSON.
 #[pyfunction]
-pub fn nncp_recipe(py: Python, stand_in: Source, keywords: Keywords, level: Option<f64>) -> PyResult<String> {
-    let (mut options, general) = keywords.parse::<jobs::nncp::Options>()?;
-    call::run(py, general, |context, _| {
-        let context = &Context { progress: &Silent, ..*context };
-        let clipping =
-            Clipping::impose(&mut options.input.corrections, &Corrections::default(), level, context.backend)?;
-        let mut input = stand_in.load(&options.input, context)?;
-        fluomix::nncp::check(&input.pixels.channels, &options.settings)?;
-        options.references.load(&input.pixels.channels, context)?;
+pub fn nncp_recipe(py: Python, stand_in: Labelled, keywords: Keywords, level: Option<f64>) -> PyResult<String> {
+    let (settings, known, mut options) = (keywords.nncp()?, keywords.references()?, keywords.input()?);
+    let (general, _) = keywords.finish(&options.read.memory)?;
+    call::run(py, (&general, &Watchers::default()), |_, _| {
+        let clipping = Clipping::impose(&mut options.corrections, &Corrections::default(), level, general.backend)?;
+        let mut input = input::load(&Data::Value(stand_in.0), &options, &Silent)?;
+        nncp::check(&input.pixels.channels, &settings)?;
+        known.load(&input.pixels.channels, &Silent)?;
         let mut plan = clipping.describe(&mut input);
-        plan["seed"] = json!(context.seed);
+        plan["seed"] = json!(general.seed);
         Ok(plan.to_string())
     })
 }
 
-/// The recipe for unmixing as JSON, with the model as it is saved, and as chunks apply it.
+/// The recipe for unmixing as JSON, with its summary, and the model as it is saved and as chunks apply it.
 #[pyfunction]
-pub fn unmix_recipe(py: Python, stand_in: Source, keywords: Keywords, level: Option<f64>) -> PyResult<String> {
-    let (mut options, general) = keywords.parse::<jobs::unmix::Options>()?;
-    call::run(py, general, |context, _| {
-        let context = &Context { progress: &Silent, ..*context };
-        let saved = options.model.as_deref().map(Model::load).transpose()?;
+pub fn unmix_recipe(py: Python, stand_in: Labelled, keywords: Keywords, level: Option<f64>) -> PyResult<String> {
+    let (given, spectra, settings, mut options) =
+        (keywords.model()?, keywords.spectra("spectra")?, keywords.unmix()?, keywords.input()?);
+    let (general, _) = keywords.finish(&options.read.memory)?;
+    call::run(py, (&general, &Watchers::default()), |_, _| {
+        let used = json!([{ "model": given, "spectra": spectra }, settings, options]);
+        let saved = given.as_ref().map(|given| given.or_read(read::model::read)).transpose()?;
         let corrections = saved.as_ref().map(|model| model.corrections.clone()).unwrap_or_default();
-        let clipping = Clipping::impose(&mut options.input.corrections, &corrections, level, context.backend)?;
-        let (mut model, mut input) = model_and_input(&stand_in, saved, &options, context)?;
+        let clipping = Clipping::impose(&mut options.corrections, &corrections, level, general.backend)?;
+        let (mut analysis, mut input) =
+            input::begin_unmixing(saved, &spectra, &Data::Value(stand_in.0), &options, &Silent)?;
         let mut plan = clipping.describe(&mut input);
-        if options.model.is_none() {
-            model = jobs::unmix::reference_model(&options.spectra, &input)?;
+        if given.is_none() {
+            let (model, doubts) = references::model_of(&spectra, &input)?;
+            analysis = unmix::begin(model, doubts);
         }
-        let mut applied = model.restricted_to(&input.pixels.channels)?;
-        applied.noise = match options.settings.noise(&applied, &input)? {
+        let mut applied = analysis.model.restricted_to(&input.pixels.channels)?;
+        applied.noise = match settings.noise(&applied, &input.corrections)? {
             Some(Noise::Constant(levels)) => Some(levels),
             _ => None,
         };
-        plan["has_errors"] = json!(options.settings.poisson || applied.noise.is_some());
-        plan["poisson"] = json!(options.settings.poisson);
-        plan["warnings"] = json!(model.ambiguities());
+        let mut summary = summarise("unmix", used, &analysis, general.seed);
+        summary.set("backend", "dask");
+        // No pixel has been read.
+        ["relative_error", "missing_values", "excluded_pixels"]
+            .into_iter()
+            .for_each(|unknown| summary.set(unknown, ()));
+        plan["summary"] = json!(summary);
+        plan["has_errors"] = json!(settings.poisson || applied.noise.is_some());
+        plan["poisson"] = json!(settings.poisson);
         plan["applied"] = json!(applied.to_json());
-        plan["model"] = json!(model.to_json());
+        plan["model"] = json!(analysis.model.to_json());
         Ok(plan.to_string())
     })
 }

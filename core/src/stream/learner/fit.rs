@@ -5,9 +5,10 @@
 
 use core::array::from_fn;
 
-use super::{Factors, Learning, MAX_CELLS, MAX_ROWS, Random, Reservoir};
+use super::{Factors, Learning, MAX_CELLS, MAX_ROWS, Reservoir};
 use crate::nncp::{Row, alternate};
 use crate::pass::{self, LANES, Mixing, Rule, Solution, Sums, Tile};
+use crate::random::{Key, RngCore};
 use crate::stream::MAX_RANK;
 
 const STARTS: u16 = 6;
@@ -36,7 +37,7 @@ pub struct Fit {
     residual_by_abundance: [f64; MAX_CELLS * MAX_RANK],
     abundance_gram: [f64; MAX_RANK * MAX_RANK],
     squared_error: f64,
-    random: Random,
+    random: Key,
     converged: bool,
     done: bool,
 }
@@ -55,14 +56,14 @@ impl Fit {
         residual_by_abundance: [0.0; _],
         abundance_gram: [0.0; _],
         squared_error: 0.0,
-        random: Random(0),
+        random: Key(0),
         converged: false,
         done: false,
     };
 
     pub fn begin(&mut self, seed: u32) {
         (self.sweeps, self.next_tile, self.done) = (0, 0, false);
-        (self.random, self.best_error) = (Random(!seed), f64::INFINITY);
+        (self.random, self.best_error) = (Key::new((!seed).into()), f64::INFINITY);
         self.start_at_random();
     }
 
@@ -109,7 +110,7 @@ impl Fit {
     }
 
     fn start_at_random(&mut self) {
-        let factors = from_fn(|_| f64::from(self.random.next()) / f64::from(u32::MAX));
+        let factors = from_fn(|_| f64::from(self.random.next_u32()) / f64::from(u32::MAX));
         self.start_at(factors);
     }
 

@@ -74,18 +74,6 @@ pub struct Factors {
     pub converged: bool,
 }
 
-/// SplitMix32: small, and good from any seed.
-struct Random(u32);
-
-impl Random {
-    fn next(&mut self) -> u32 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9);
-        let mixed = (self.0 ^ self.0 >> 16).wrapping_mul(0x21f0_aaad);
-        let mixed = (mixed ^ mixed >> 15).wrapping_mul(0x735a_2d97);
-        mixed ^ mixed >> 15
-    }
-}
-
 /// The sample and the state of the fit.
 pub struct Learner {
     /// Zero until the first lesson.

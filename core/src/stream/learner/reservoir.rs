@@ -1,8 +1,9 @@
 //! The sample of the stream: corrected, binned pixels, each as 16-bit values with its own scale.
 
-use super::{Lesson, MAX_CELLS, Random};
+use super::{Lesson, MAX_CELLS};
 use crate::nncp::Grid;
 use crate::pass::LANES;
+use crate::random::{Key, RngCore};
 use crate::stream::Model;
 
 const MAX_PIXELS: usize = 768;
@@ -25,7 +26,7 @@ pub struct Reservoir {
     pub energy: f64,
     mean_gap: u32,
     to_skip: u32,
-    random: Random,
+    random: Key,
 }
 
 /// How a pixel's samples fall into cells.
@@ -57,7 +58,7 @@ impl Reservoir {
         energy: 0.0,
         mean_gap: 0,
         to_skip: 0,
-        random: Random(0),
+        random: Key(0),
     };
 
     /// Empties it for a lesson. False, and no change, if the lesson does not fit.
@@ -81,7 +82,7 @@ impl Reservoir {
         }
         (self.lines, self.channels, self.coverage) = (lines, channels, observed.map(f64::from));
         self.tiles = (self.values.len() / channels).min(self.scales.len());
-        (self.pixels, self.energy, self.to_skip, self.random) = (0, 0.0, 0, Random(lesson.seed));
+        (self.pixels, self.energy, self.to_skip, self.random) = (0, 0.0, 0, Key::new(lesson.seed.into()));
         self.mean_gap = (lesson.spread / (self.tiles * LANES) as u32).max(LEAST_MEAN_GAP);
         true
     }
@@ -104,7 +105,7 @@ impl Reservoir {
             return;
         }
         // Random gaps cannot fall into step with the lines of the image.
-        self.to_skip = 1 + self.random.next() % (2 * self.mean_gap - 3);
+        self.to_skip = 1 + self.random.next_u32() % (2 * self.mean_gap - 3);
 
         let mut cells = [0.0; MAX_CELLS];
         model.add_binned(samples, |sample| self.lines.cell_of(sample), &mut cells);

@@ -6,9 +6,10 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use fluomix::backend::Choice;
-use fluomix::jobs::{self, Context};
+use fluomix::command::{self, Context, as_flag, flags};
+use fluomix::gpu::Choice;
 use fluomix::{Error, Result};
+
 use terminal::Terminal;
 
 /// Finds which fluorophores are in a sample and where, live and offline.
@@ -24,7 +25,7 @@ struct Arguments {
     #[arg(long, global = true, value_name = "N", help_heading = "General")]
     threads: Option<NonZeroUsize>,
     /// Where passes over pixels run
-    #[arg(long, global = true, value_enum, default_value_t, help_heading = "General")]
+    #[arg(long, global = true, value_parser = flags::one_of::<Choice>(), default_value_t, help_heading = "General")]
     backend: Choice,
     /// Prints errors only
     #[arg(long, short, global = true, help_heading = "General")]
@@ -35,31 +36,31 @@ struct Arguments {
 #[allow(clippy::large_enum_variant, reason = "there is one, for the whole run")]
 enum Command {
     /// Simulates an image, decomposes it and writes a report
-    Demo(jobs::demo::Options),
+    Demo(command::demo::Options),
     /// Writes a phantom and its truth
-    Simulate(jobs::simulate::Options),
+    Simulate(command::simulate::Options),
     /// Describes an input: shape, axes, type, calibration, missing and saturated values
-    Info(jobs::info::Options),
+    Info(command::info::Options),
     /// Saves an input as NPY or OME-TIFF
-    Convert(jobs::convert::Options),
+    Convert(command::convert::Options),
     /// Finds spectra and abundances in excitation x emission or band x time data
-    Nncp(jobs::nncp::Options),
+    Nncp(command::nncp::Options),
     /// Finds signatures and abundances from the simplex that the pixels fill
-    Nmf(jobs::nmf::Options),
+    Nmf(command::nmf::Options),
     /// Maps the abundances of known signatures
-    Unmix(jobs::unmix::Options),
+    Unmix(command::unmix::Options),
     /// Maps each band's share of the intensity and its average lifetime
-    Lifetime(jobs::lifetime::Options),
+    Lifetime(command::lifetime::Options),
     /// Learns or predicts tissue classes
-    Classify(jobs::classify::Options),
+    Classify(command::classify::Options),
     /// Tests whether spectra differ between groups of donors
-    Compare(jobs::compare::Options),
+    Compare(command::compare::Options),
     /// Shows abundance maps as the microcontroller sends them
-    Live(jobs::live::Options),
+    Live(command::live::Options),
     /// Lists, queries or flashes microcontrollers, or shows their logs
-    Device(jobs::device::Options),
+    Device(command::device::Options),
     /// Times the GPU beside the CPU on simulated data, and checks that they agree
-    Benchmark(jobs::benchmark::Options),
+    Benchmark(command::benchmark::Options),
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
@@ -68,26 +69,33 @@ fn run(arguments: &Arguments) -> Result<()> {
     let terminal = Terminal::new(arguments.quiet)?;
     let context = &Context { seed: arguments.seed, backend: arguments.backend, progress: &terminal };
     match &arguments.command {
-        Command::Demo(options) => jobs::demo::run(options, context),
-        Command::Simulate(options) => jobs::simulate::run(options, context),
-        Command::Info(options) => jobs::info::run(options, context),
-        Command::Convert(options) => jobs::convert::run(options, context),
-        Command::Nncp(options) => jobs::nncp::run(options, context),
-        Command::Nmf(options) => jobs::nmf::run(options, context),
-        Command::Unmix(options) => jobs::unmix::run(options, context),
-        Command::Lifetime(options) => jobs::lifetime::run(options, context),
-        Command::Classify(options) => jobs::classify::run(options, context),
-        Command::Compare(options) => jobs::compare::run(options, context),
-        Command::Live(options) => jobs::live::run(options, context),
-        Command::Device(options) => jobs::device::run(options, context),
-        Command::Benchmark(options) => jobs::benchmark::run(options, context),
+        Command::Demo(options) => command::demo::run(options, context),
+        Command::Simulate(options) => command::simulate::run(options, context),
+        Command::Info(options) => command::info::run(options, context),
+        Command::Convert(options) => command::convert::run(options, context),
+        Command::Nncp(options) => command::nncp::run(options, context),
+        Command::Nmf(options) => command::nmf::run(options, context),
+        Command::Unmix(options) => command::unmix::run(options, context),
+        Command::Lifetime(options) => command::lifetime::run(options, context),
+        Command::Classify(options) => command::classify::run(options, context),
+        Command::Compare(options) => command::compare::run(options, context),
+        Command::Live(options) => command::live::run(options, context),
+        Command::Device(options) => command::device::run(options, context),
+        Command::Benchmark(options) => command::benchmark::run(options, context),
     }
 }
 
 fn main() -> ExitCode {
+    // A decoder that panics on a damaged file is reported as that file's refusal, and needs no backtrace.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !fluomix::read::is_decoding() {
+            report(panic);
+        }
+    }));
     let Err(error) = run(&Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
-    terminal::tell(&format!("error: {error}"));
+    terminal::tell(&format!("error: {}", error.message().spelled(as_flag)));
     ExitCode::from(if matches!(error, Error::Input { .. }) { 2 } else { 1 })
 }

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use fluomix::command::as_flag;
+use fluomix::message::Message;
 use fluomix::progress::Progress;
 use fluomix::{Error, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -44,9 +46,9 @@ impl Progress for Terminal {
         self.bar.inc(steps);
     }
 
-    fn note(&self, message: &str) {
+    fn note(&self, message: Message) {
         if !self.quiet {
-            self.bar.suspend(|| tell(message));
+            self.bar.suspend(|| tell(&message.spelled(as_flag)));
         }
     }
 

@@ -1,0 +1,130 @@
+//! The board's debug probe: flashing, resetting and logs.
+
+use std::time::{Duration, Instant};
+
+use fluomix_engine::message::setting;
+use fluomix_engine::progress::Progress;
+use fluomix_engine::{Error, Result, message};
+use probe_rs::config::Registry;
+use probe_rs::flashing::{self, DownloadOptions, ElfLoader, ElfOptions};
+use probe_rs::probe::list::Lister;
+use probe_rs::probe::{DebugProbeInfo, Probe};
+use probe_rs::rtt::{self, Rtt};
+use probe_rs::{MemoryInterface, Permissions, Session};
+
+use super::Image;
+
+/// The chip on the supported board.
+pub const CHIP: &str = "STM32H723ZG";
+/// `DBGMCU_IDC`, whose low 12 bits name the product line.
+const ID_REGISTER: u64 = 0x5c00_1000;
+const STM32H72X_ID: u32 = 0x483;
+const LOG_INTERVAL: Duration = Duration::from_millis(20);
+/// Longer than a reset takes.
+const LOG_PATIENCE: Duration = Duration::from_secs(2);
+
+/// probe-rs keeps the useful part of a failure in its sources.
+fn failure(error: impl std::error::Error) -> Error {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    Error::failed(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}
+
+/// The probes that are plugged in.
+pub fn list() -> Vec<DebugProbeInfo> {
+    Lister::new().list_all()
+}
+
+/// Opens the probe with this serial number, or else the only one.
+pub fn open(serial_number: Option<&str>) -> Result<Probe> {
+    let mut probes = list();
+    probes.retain(|probe| serial_number.is_none() || probe.serial_number.as_deref() == serial_number);
+    match &probes[..] {
+        [probe] => probe.open().map_err(failure),
+        [] => Err(Error::failed("no such debug probe is plugged in; `fluomix device list` shows the probes")),
+        _ => Err(Error::input(message!["several probes are plugged in; choose one with ", setting("probe")])),
+    }
+}
+
+/// Refuses an image that was built for another chip, or that reaches outside this one's flash.
+pub fn check(image: &Image) -> Result<()> {
+    let refuse =
+        |cause: String| Err(Error::input(format!("{cause}; give the nucleo-h723zg image")).in_file(&image.path));
+    if image.chip != CHIP {
+        return refuse(format!("this image is for the {}, and the board has an {CHIP}", image.chip));
+    }
+    let target = Registry::from_builtin_families().get_target_by_name(CHIP).map_err(failure)?;
+    let banks = || target.memory_map.iter().filter_map(|region| region.as_nvm_region());
+    match image
+        .flash
+        .iter()
+        .find(|part| !banks().any(|bank| bank.range.start <= part.start && part.end <= bank.range.end))
+    {
+        Some(part) => refuse(format!("this image writes to {:#010x}, outside the flash of an {CHIP}", part.start)),
+        None => Ok(()),
+    }
+}
+
+/// A board, reached through its probe.
+pub struct Target(Session);
+
+impl Target {
+    /// Attaches, and refuses any other chip. Attaching and dropping each halt the processor briefly.
+    pub fn attach(probe: Probe) -> Result<Self> {
+        let mut target = probe.attach(CHIP, Permissions::new()).map_err(failure)?;
+        let id = target.core(0).and_then(|mut core| core.read_word_32(ID_REGISTER)).map_err(failure)? & 0xfff;
+        if id != STM32H72X_ID {
+            return Err(Error::input(format!("the chip on this probe has the ID {id:#05x}, so it is no {CHIP}")));
+        }
+        Ok(Self(target))
+    }
+
+    /// Writes an image, reads it back, and starts it.
+    pub fn flash(&mut self, image: &Image) -> Result<()> {
+        check(image)?;
+        let mut options = DownloadOptions::default();
+        options.verify = true;
+        flashing::download_file_with_options(&mut self.0, &image.path, ElfLoader(ElfOptions::default()), options)
+            .map_err(failure)?;
+        self.reset()
+    }
+
+    /// Restarts the firmware.
+    pub fn reset(&mut self) -> Result<()> {
+        self.0.core(0).and_then(|mut core| core.reset()).map_err(failure)
+    }
+
+    /// Hands each line of the log to `show`, until the user stops it. `image` is the one on the board.
+    pub fn follow_logs(
+        &mut self,
+        image: &Image,
+        progress: &dyn Progress,
+        show: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let no_log = || Error::input("this image has no log for a probe to read").in_file(&image.path);
+        let address = image.rtt_address.ok_or_else(no_log)?;
+        let mut core = self.0.core(0).map_err(failure)?;
+        let mut last_read = Instant::now();
+        // A reset starts the log afresh, and the messages after one matter most.
+        while !progress.cancelled() {
+            let followed = Rtt::attach_at(&mut core, address).and_then(|mut rtt| {
+                let channel = rtt.up_channel(0).ok_or(rtt::Error::MissingChannel(0))?;
+                let (mut decode, mut bytes) = (image.log_decoder(), [0; 1024]);
+                while !progress.cancelled() {
+                    let count = channel.read(&mut core, &mut bytes)?;
+                    last_read = Instant::now();
+                    if let Err(error) = decode(&bytes[..count]).iter().try_for_each(|line| show(line)) {
+                        return Ok(Err(error));
+                    }
+                    std::thread::sleep(LOG_INTERVAL);
+                }
+                Ok(Ok(()))
+            });
+            match followed {
+                Ok(shown) => return shown,
+                Err(error) if last_read.elapsed() > LOG_PATIENCE => return Err(failure(error)),
+                Err(_) => std::thread::sleep(LOG_INTERVAL),
+            }
+        }
+        Ok(())
+    }
+}

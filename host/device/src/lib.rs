@@ -1,0 +1,4 @@
+//! Live imaging: the microcontroller's [`driver`], and the [`live`] view of what it sends.
+
+pub mod driver;
+pub mod live;

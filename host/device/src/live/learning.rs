@@ -1,0 +1,86 @@
+//! Learning signatures while the scan goes on, on the device or on the host.
+
+use std::thread::JoinHandle;
+
+use fluomix_core::stream::Learning as OnDevice;
+use fluomix_engine::array::{Array, Axis, AxisKind};
+use fluomix_engine::methods::nmf;
+use fluomix_engine::model::{Model, Rank};
+use fluomix_engine::progress::Silent;
+use fluomix_engine::{Error, Result, corrections};
+
+use super::Learner;
+use crate::driver::{Acquisition, Port};
+
+/// The raw decays that the host waits for: ten seconds' worth.
+const ENOUGH_DECAYS: usize = 500;
+
+/// A model in the making.
+pub enum Learning {
+    OnDevice,
+    Collecting { rank: usize, seed: u64 },
+    Fitting(JoinHandle<Result<Model>>),
+}
+
+/// What a step of [`Learning`] leads to.
+pub enum Step {
+    Continues(Learning),
+    Done(Box<Model>),
+}
+
+impl Learning {
+    pub fn begin(learner: Learner, rank: usize, seed: u64, acquisition: &mut Acquisition<impl Port>) -> Result<Self> {
+        match learner {
+            Learner::Device => acquisition.learn(rank, seed).map(|()| Self::OnDevice),
+            Learner::Host => Ok(Self::Collecting { rank, seed }),
+        }
+    }
+
+    pub fn step(self, acquisition: &mut Acquisition<impl Port>) -> Result<Step> {
+        let done = |model| Step::Done(Box::new(model));
+        Ok(match self {
+            Self::OnDevice => acquisition.take_learned().map_or(Step::Continues(self), done),
+            Self::Collecting { rank, seed } if acquisition.decays.len() >= ENOUGH_DECAYS => {
+                let samples = acquisition.decays.iter().flatten().copied().collect();
+                let base = acquisition.model().clone();
+                Step::Continues(Self::Fitting(std::thread::spawn(move || fit(samples, &base, rank, seed))))
+            }
+            Self::Fitting(thread) if thread.is_finished() => {
+                done(thread.join().map_err(|_| Error::failed("the fit broke down"))??)
+            }
+            waiting => Step::Continues(waiting),
+        })
+    }
+
+    /// Whether it will finish without any more pixels.
+    pub fn has_its_pixels(&self, acquisition: &Acquisition<impl Port>) -> bool {
+        match self {
+            Self::OnDevice => matches!(acquisition.learning(), Some(OnDevice::Fitting { .. })),
+            Self::Collecting { .. } => false,
+            Self::Fitting(_) => true,
+        }
+    }
+
+    pub fn describe(&self, acquisition: &Acquisition<impl Port>) -> String {
+        match (self, acquisition.learning()) {
+            (Self::OnDevice, Some(OnDevice::Fitting { sweeps })) => format!("The device is fitting: sweep {sweeps}"),
+            (Self::OnDevice, Some(OnDevice::Gathering { percent })) => format!("The device is sampling: {percent}%"),
+            (Self::OnDevice, _) => "Waiting for the device".to_owned(),
+            (Self::Collecting { .. }, _) => {
+                format!("Collecting decays: {} of {ENOUGH_DECAYS}", acquisition.decays.len())
+            }
+            (Self::Fitting(_), _) => "Fitting on the host".to_owned(),
+        }
+    }
+}
+
+/// Fits raw decays under the corrections of the `base` model.
+fn fit(samples: Vec<i16>, base: &Model, rank: usize, seed: u64) -> Result<Model> {
+    let pixels = [Axis::new(AxisKind::Y, samples.len() / base.channels.cells()), Axis::new(AxisKind::X, 1)];
+    let mut array = Array::row_major(samples, [&pixels[..], &base.channels.modes].concat());
+    array.unrecorded = (0..base.channels.cells()).filter(|cell| !base.channels.observed.contains(cell)).collect();
+    let corrected = corrections::correct(&corrections::Raw::new(&array)?, None, base.corrections.clone(), &Silent)?;
+    let settings = nmf::Settings { rank: Rank::Fixed(rank), ..nmf::Settings::default() };
+    let model = nmf::fit(&[corrected.pixels], &settings, seed, &Silent)?.model;
+    Ok(Model { corrections: corrected.corrections, ..model })
+}

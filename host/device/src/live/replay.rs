@@ -1,0 +1,91 @@
+//! A recording as a feed.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use fluomix_engine::Result;
+
+use super::recording::Reader;
+use super::{Activity, Command, Feed, Raster};
+use crate::driver::Update;
+
+const STEP: Duration = Duration::from_millis(5);
+/// A pause in the recorded run is cut to this.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// Keeps the controls alive however fast the recording plays.
+const MAX_UPDATES_A_POLL: usize = 256;
+
+/// Plays a recording.
+pub struct Replay {
+    reader: Reader,
+    frames_left: u64,
+    in_real_time: bool,
+    playing: bool,
+    /// The point that play has reached, and when it did so.
+    position: Duration,
+    polled: Option<Instant>,
+    pending: Option<(Duration, Update)>,
+}
+
+impl Replay {
+    /// Prepares to play all frames, or the first few, at the recorded speed or else at once.
+    pub fn open(path: &Path, frames: Option<u32>, in_real_time: bool) -> Result<Self> {
+        let mut replay = Self {
+            reader: Reader::open(path)?,
+            frames_left: frames.map_or(u64::MAX, u64::from),
+            in_real_time,
+            playing: true,
+            position: Duration::ZERO,
+            polled: None,
+            pending: None,
+        };
+        replay.read_ahead().map_err(|error| error.in_file(path))?;
+        Ok(replay)
+    }
+
+    /// The empty image that it starts from.
+    pub fn blank(&self) -> Raster {
+        self.reader.raster.clone()
+    }
+
+    fn read_ahead(&mut self) -> Result<()> {
+        self.pending = self.reader.read()?;
+        match self.pending {
+            Some((_, Update::Frame)) if self.frames_left == 0 => self.pending = None,
+            Some((_, Update::Frame)) => self.frames_left -= 1,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Feed for Replay {
+    fn poll(&mut self) -> Result<Option<Vec<Update>>> {
+        let Some((due, _)) = self.pending else { return Ok(None) };
+        if !self.playing || (self.in_real_time && due > self.position) {
+            std::thread::sleep(STEP);
+        }
+        let passed = self.polled.replace(Instant::now()).map_or(Duration::ZERO, |polled| polled.elapsed());
+        let mut updates = Vec::new();
+        if self.playing {
+            self.position = (self.position + passed).max(due.saturating_sub(LONGEST_GAP));
+            while updates.len() < MAX_UPDATES_A_POLL
+                && let Some((_, update)) = self.pending.take_if(|(due, _)| !self.in_real_time || *due <= self.position)
+            {
+                updates.push(update);
+                self.read_ahead()?;
+            }
+        }
+        Ok(Some(updates))
+    }
+
+    fn command(&mut self, command: Command) {
+        if matches!(command, Command::Start | Command::Stop) {
+            self.playing = command == Command::Start;
+        }
+    }
+
+    fn activity(&self) -> Activity {
+        Activity { running: self.playing, ..Activity::default() }
+    }
+}

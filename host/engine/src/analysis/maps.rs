@@ -1,0 +1,59 @@
+//! Maps, which are too large to be part of a result.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::corrections::Input;
+
+/// A stack of maps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Layer {
+    /// How much of each component a pixel holds.
+    Abundance,
+    /// The root mean square of its misfit.
+    Residual,
+    /// That of each abundance.
+    StandardError,
+    /// Each band's average lifetime.
+    Lifetime,
+    /// Each band's share of the light.
+    Intensity,
+    /// The light in all bands.
+    Brightness,
+    /// The index of the most probable class.
+    Class,
+    /// That of each class.
+    Probability,
+    /// Whether a live pixel was measured, clipped or lost.
+    Status,
+}
+
+impl Layer {
+    /// What files and Python call it.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The layer with one map, of its own name.
+    pub fn single(self) -> (Self, Vec<String>) {
+        (self, vec![self.name().to_owned()])
+    }
+
+    /// The layers of an inversion, for components of these names.
+    pub fn of_mixture(names: Vec<String>) -> Vec<(Self, Vec<String>)> {
+        vec![(Self::Abundance, names), Self::Residual.single()]
+    }
+}
+
+/// Takes the maps of one input after another. They are NaN where a pixel is excluded.
+pub trait MapSink {
+    /// Begins those of the input with this index, or begins them anew. Each layer names its maps.
+    fn open(&mut self, index: usize, input: &Input, layers: &[(Layer, Vec<String>)]) -> Result<()>;
+
+    /// Takes the next pixels of every layer, each map by map.
+    fn push(&mut self, pixels: Range<usize>, layers: &[&[f32]]) -> Result<()>;
+
+    /// Ends those of the input.
+    fn close(&mut self) -> Result<()>;
+}

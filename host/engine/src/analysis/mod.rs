@@ -1,0 +1,10 @@
+//! What a method gives: one [`Analysis`], and maps that go to a [`MapSink`] as they are made.
+
+mod maps;
+pub mod regions;
+mod result;
+mod warning;
+
+pub use maps::{Layer, MapSink};
+pub use result::{Analysis, BandSummary};
+pub use warning::Warning;

@@ -1,0 +1,46 @@
+//! The one value that the command, summary.json, the report and Python render.
+
+use super::warning::Warning;
+use crate::corrections::Description;
+use crate::model::Model;
+
+/// A model, and how far to trust it. It also reads as its diagnostics: `analysis.relative_error`.
+#[derive(Clone, Debug)]
+pub struct Analysis<D, M = Model> {
+    /// What was fitted, or applied.
+    pub model: M,
+    /// The method's own figures and evidence.
+    pub diagnostics: D,
+    /// What the user should know before trusting the result.
+    pub warnings: Vec<Warning>,
+    /// The inputs, once a [workflow](crate::workflows) has described them.
+    pub inputs: Vec<Description>,
+    /// Where the pixels were solved; `None` if there were none.
+    pub backend: Option<String>,
+}
+
+/// One band of a signature or an image.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct BandSummary {
+    /// The band's wavelength or number.
+    pub name: String,
+    /// Its share of the intensity in all bands.
+    pub share: f64,
+    /// Its average lifetime; `None` if it is too dim to have one.
+    pub lifetime_ns: Option<f64>,
+}
+
+impl<D, M> Analysis<D, M> {
+    /// An analysis that names no input and no back end yet.
+    pub fn new(model: M, diagnostics: D, warnings: Vec<Warning>) -> Self {
+        Self { model, diagnostics, warnings, inputs: Vec::new(), backend: None }
+    }
+}
+
+impl<D, M> std::ops::Deref for Analysis<D, M> {
+    type Target = D;
+
+    fn deref(&self) -> &D {
+        &self.diagnostics
+    }
+}

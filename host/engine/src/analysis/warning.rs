@@ -1,0 +1,108 @@
+//! Every reason to doubt a result.
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::{explained, method, set_to, setting};
+
+explained! {
+    /// Something to know before trusting a result, and what would help.
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    pub enum Warning {
+        // nncp
+        NeverObserved { axis: String, positions: Vec<f64>, unit: String } => [
+            "Never observed, and left empty in the spectra: {axis} ",
+            positions.iter().map(f64::to_string).collect::<Vec<_>>().join(", "), " {unit}."
+        ],
+        OnePosition { axis: String } =>
+            ["With only one {axis} position the decomposition is not unique; consider ", method("nmf"), "."],
+        Disconnected =>
+            ["Some stacks share no band with the others, so the spectra's relative heights across them are arbitrary."],
+        KnownLeftOut { name: String } => ["{name} was not found: the fit is as good without it, so it is left out."],
+        KnownNotFound { name: String } => [
+            "{name} was not found: the fit is as good without it, so its map is arbitrary. Leave it out, or use ",
+            set_to("rank", "auto"), "."
+        ],
+        NotConverged { passes: usize } =>
+            ["The fit did not converge in {passes} passes; raise ", setting("max_passes"), " or lower the rank."],
+        RankUnconfirmed { rank: usize, corcondia: f64 } => [
+            "Rank {rank} may be too high: halves of the pixels do not confirm the components, ",
+            "and CORCONDIA is {corcondia:.0}."
+        ],
+        NotTrilinear => ["CORCONDIA is below 0: two components may be hard to tell apart, or the data not trilinear."],
+
+        // nmf
+        KnownAbsent { names: Vec<String> } => [
+            "The data show no separate signal of ", names.join(", "),
+            ". Such a dye is absent, too weak, or has another spectrum here."
+        ],
+        NoiseUnmeasured => ["There are too few channels or pixels to measure the noise, so nothing confirms the rank."],
+        NoChannelToSpare { channels: usize, rank: usize } => [
+            "{channels} channels cannot confirm rank {rank}: what was taken for noise may be a further component. ",
+            "If the sample holds {channels}, give ", set_to("rank", channels), "."
+        ],
+        NoStep { rank: usize } => [
+            "The eigenvalues fall to the noise without a step, as they do when signatures vary from place to place, ",
+            "so the data do not confirm rank {rank}."
+        ],
+        RankAboveSignal { significant: usize, rank: usize } =>
+            ["Only {significant} of the {rank} components rise above the noise; the others may be noise."],
+        RankBelowSignal { significant: usize, rank: usize } =>
+            ["{significant} components rise above the noise, and rank {rank} leaves some in the residual."],
+        NoPurePixels { names: Vec<String> } =>
+            [unfixed(names), "VCA needs pure pixels; ", set_to("method", "sisal"), " does not."],
+        RivalSimplex { names: Vec<String> } =>
+            [unfixed(names), "A quite different simplex fits as well. Pool more varied samples."],
+        LooseSimplex { names: Vec<String> } => [
+            unfixed(names), "The true signatures may be purer, and the fractions less extreme. Pool more varied samples."
+        ],
+        NoisyFractions { names: Vec<String>, above: f64 } => [
+            "Noise moves a typical pixel's fraction of ", names.join(", "), " by more than {above}; ", setting("bin"),
+            " would lower it."
+        ],
+        RoundedCloud => [
+            "Noise rounds off the corners of the cloud, so the simplex may be turned; ", setting("bin"),
+            " would sharpen it."
+        ],
+        Impaired { percent: f64 } => [
+            "Strong channels are saturated or missing in {percent:.0}% of the lit pixels, which can bias the signatures."
+        ],
+        SimplexUnsettled => ["The search for the simplex stopped before it came to rest."],
+
+        // unmix
+        Ambiguous { name: String } =>
+            ["In these channels {name} is nearly a combination of the others, so their abundances are not unique."],
+        SpectrumCutShort { name: String, band_nm: f64 } =>
+            ["The table ends before {name} has faded, and it is taken to be zero at {band_nm:.0} nm."],
+
+        // lifetime
+        NoDecay { band: String } => ["{band} shows no decay, and has no lifetimes."],
+        DecayMissed { band: String, percent: f64 } => [
+            "The fit misses the mean decay of {band} by {percent:.0}%. Check that the instrument response belongs to ",
+            "these data, and that ", setting("bands"), " and ", setting("dt_ns"), " are right."
+        ],
+        Extrapolated { band: String } =>
+            ["Much of the decay of {band} lies beyond the record, so its lifetimes rest on extrapolation."],
+
+        // compare
+        OfDonors { donors: String, warning: Box<Warning> } => ["{donors}: ", warning.message()],
+        PoorMatch { name: String } => ["{name} matches the cohort's poorly; check the spectrum."],
+        PartlyShared { axis: String, tested: usize, of: usize } =>
+            ["Only the {tested} of {of} {axis} positions that all donors observe are tested."],
+        EqualCurves { name: String } => ["{name}: all curves are the same, so there is nothing to test."],
+        Powerless { name: String, least_p_value: f64, exact: bool } => [
+            "{name}: ", if *exact { "the groups are too small".into() } else { setting("permutations") + " is too low".into() },
+            " for any difference to be significant. The least possible p-value is {least_p_value:.3}."
+        ],
+        UnusedColumns { names: Vec<String> } => ["The columns {names:?} are no part of the curves, and were left out."],
+
+        // live
+        RecordingCutOff => ["The recording is cut off or damaged, and was read up to its last whole record."],
+        LostPixels { count: u64 } => ["{count} pixels were lost. They are NaN in the maps, and 2 in status.ome.tif."],
+        SaturatedPixels { count: u64 } =>
+            ["{count} pixels were saturated. They are NaN in the maps, and 1 in status.ome.tif."],
+    }
+}
+
+fn unfixed(names: &[String]) -> String {
+    format!("The pixels do not fill the simplex enough to fix {}. ", names.join(", "))
+}

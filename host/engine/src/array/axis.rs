@@ -1,0 +1,123 @@
+//! What an array's axes mean.
+
+use serde::{Deserialize, Serialize};
+
+/// The meaning of an axis. Variants sort in the order that pixels and channels are numbered in,
+/// slowest first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[serde(rename_all = "lowercase")]
+pub enum AxisKind {
+    /// Separate specimens, such as cuvettes.
+    Sample,
+    /// The frames of a time series.
+    Frame,
+    /// Depth.
+    Z,
+    /// Image rows.
+    Y,
+    /// Image columns.
+    X,
+    /// The exciting wavelength.
+    Excitation,
+    /// The detected wavelength band.
+    Emission,
+    /// Time within a fluorescence decay.
+    Time,
+}
+
+impl AxisKind {
+    /// Whether the axis runs over what is measured in a pixel, rather than over pixels.
+    pub fn is_channel(self) -> bool {
+        self >= Self::Excitation
+    }
+
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The unit of the axis's coordinates and step.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Sample => "",
+            Self::Frame => "s",
+            Self::Z | Self::Y | Self::X => "µm",
+            Self::Excitation | Self::Emission => "nm",
+            Self::Time => "ns",
+        }
+    }
+}
+
+/// One axis of an array.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Axis {
+    /// What the axis means, or `None` where neither the file nor the user has said.
+    pub kind: Option<AxisKind>,
+    /// The number of positions.
+    pub len: usize,
+    /// The wavelength of each position, on a spectral axis that has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wavelengths_nm: Option<Vec<f64>>,
+    /// The pixel size or time step, in [`AxisKind::unit`], where it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<f64>,
+}
+
+impl Axis {
+    /// A named axis without calibration.
+    pub fn new(kind: AxisKind, len: usize) -> Self {
+        Self { kind: Some(kind), len, ..Self::default() }
+    }
+
+    /// An axis whose meaning is not known.
+    pub fn unnamed(len: usize) -> Self {
+        Self { len, ..Self::default() }
+    }
+
+    /// An excitation or emission axis at these wavelengths.
+    pub fn spectral(kind: AxisKind, wavelengths_nm: Vec<f64>) -> Self {
+        Self { kind: Some(kind), len: wavelengths_nm.len(), wavelengths_nm: Some(wavelengths_nm), step: None }
+    }
+
+    /// A named axis with evenly spaced positions.
+    pub fn stepped(kind: AxisKind, len: usize, step: f64) -> Self {
+        Self { step: Some(step), ..Self::new(kind, len) }
+    }
+
+    /// The axis's name, or `?`.
+    pub fn name(&self) -> &'static str {
+        self.kind.map_or("?", AxisKind::name)
+    }
+
+    /// The unit of [`Self::coordinates`], or `None` if they are plain indices.
+    pub fn unit(&self) -> Option<&'static str> {
+        self.kind.filter(|_| self.wavelengths_nm.is_some() || self.step.is_some()).map(AxisKind::unit)
+    }
+
+    /// Each position's wavelength, distance or time, or else its index from 0.
+    pub fn coordinates(&self) -> Vec<f64> {
+        let step = self.step.unwrap_or(1.0);
+        self.wavelengths_nm.clone().unwrap_or_else(|| (0..self.len).map(|index| index as f64 * step).collect())
+    }
+}
+
+/// The number of positions that the axes span together.
+pub fn volume(axes: &[Axis]) -> usize {
+    axes.iter().map(|axis| axis.len).product()
+}

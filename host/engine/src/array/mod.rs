@@ -1,0 +1,14 @@
+//! An n-dimensional array with labelled axes, as a reader gives it.
+
+mod axis;
+
+mod curve;
+mod labelled;
+mod reorder;
+mod values;
+
+pub use axis::{Axis, AxisKind, volume};
+pub use labelled::Array;
+
+pub use curve::Curve;
+pub use values::{Dtype, Element, Storage, Values};

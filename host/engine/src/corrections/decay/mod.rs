@@ -1,0 +1,12 @@
+//! Corrections along the time axis: the baseline, and the time of the pulse.
+
+pub mod alignment;
+pub mod baseline;
+mod matching;
+mod pulse;
+pub mod runs;
+mod tail;
+
+pub use alignment::{Align, Jitter};
+pub use baseline::Baseline;
+pub use runs::decay_sample;

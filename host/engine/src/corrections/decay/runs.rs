@@ -1,0 +1,84 @@
+//! Whole decays, and a sample of them that stands for an image.
+
+use crate::Result;
+use crate::array::AxisKind;
+use crate::numeric::finite_mean;
+use crate::pixels::sample::gather;
+use crate::pixels::{Channels, Pixels};
+
+/// The most decays that stand for an image, and the most values in them.
+const SAMPLE_DECAYS: usize = 1024;
+const SAMPLE_VALUES: usize = 1 << 22;
+/// The most pixels that are tried for each one wanted, where many are excluded.
+const TRIES: usize = 256;
+
+/// The number of samples in a band's decay, if the data have decays. Time is the fastest mode.
+pub fn samples(channels: &Channels) -> Option<usize> {
+    channels.mode(AxisKind::Time).map(|axis| axis.len).filter(|&len| len > 1)
+}
+
+/// Reads every cell, observed or not, of runs of consecutive pixels, averaged over each run.
+pub struct Runs {
+    pub pixels: Pixels,
+    pub len: usize,
+}
+
+impl Runs {
+    pub fn new(pixels: &Pixels, len: usize) -> Self {
+        Self { pixels: pixels.observing(0..pixels.channels.cells()), len }
+    }
+
+    /// These runs, one after another.
+    pub fn read(&self, runs: impl Iterator<Item = usize>) -> Result<Vec<f32>> {
+        let numbers: Vec<_> = runs.flat_map(|run| run * self.len..(run + 1) * self.len).collect();
+        let (decays, cells) = (gather(std::slice::from_ref(&self.pixels), &numbers)?, self.pixels.channels.cells());
+        let means = || decays.chunks_exact(self.len * cells).flat_map(|run| mean(run, cells)).collect();
+        Ok(if self.len > 1 { means() } else { decays })
+    }
+
+    /// Runs from all over the image that are not excluded.
+    pub fn sample(&self) -> Result<Vec<f32>> {
+        let cells = self.pixels.channels.cells();
+        let ((wanted, mut order), mut sample) = (decay_sample(self.pixels.count() / self.len, cells), Vec::new());
+        while sample.len() < wanted * cells {
+            let tried = self.read(order.by_ref().take(wanted.div_ceil(self.len)))?;
+            if tried.is_empty() {
+                break;
+            }
+            let included = tried.chunks_exact(cells).filter(|decay| decay.iter().any(|value| value.is_finite()));
+            included.for_each(|decay| sample.extend_from_slice(decay));
+        }
+        sample.truncate(wanted * cells);
+        Ok(sample)
+    }
+}
+
+/// How many decays of `cells` values stand for `count` of them, and which to try until so many are found.
+pub fn decay_sample(count: usize, cells: usize) -> (usize, impl Iterator<Item = usize>) {
+    let wanted = (SAMPLE_VALUES / cells).clamp(16, SAMPLE_DECAYS);
+    // Steps of the golden section spread evenly however soon they stop, and visit none twice.
+    let coprime = |&step: &usize| greatest_common_divisor(step, count) == 1;
+    let step = ((count as f64 * 0.618) as usize..count).find(coprime).unwrap_or(1);
+    (wanted, (0..count.min(wanted * TRIES)).map(move |index| index * step % count))
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+/// The mean of each cell's finite values over decays of `cells` values.
+pub fn mean(decays: &[f32], cells: usize) -> Vec<f32> {
+    let (mut sums, mut counts) = (vec![0.0_f64; cells], vec![0.0_f64; cells]);
+    for decay in decays.chunks_exact(cells) {
+        for ((sum, count), &value) in sums.iter_mut().zip(&mut counts).zip(decay) {
+            *sum += f64::from(if value.is_finite() { value } else { 0.0 });
+            *count += if value.is_finite() { 1.0 } else { 0.0 };
+        }
+    }
+    sums.iter().zip(counts).map(|(sum, count)| (sum / count) as f32).collect()
+}
+
+/// The mean of every `step`th finite value.
+pub fn level(values: &[f32], step: usize) -> f64 {
+    finite_mean(values.iter().step_by(step).copied())
+}

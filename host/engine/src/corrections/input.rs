@@ -1,0 +1,140 @@
+//! A corrected input, and what the user is told of it.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::decay::Jitter;
+use super::raw::Raw;
+use super::recipe::Corrections;
+use super::registration::StackShift;
+use super::saturation::Saturation;
+use crate::array::Axis;
+use crate::pixels::Pixels;
+use crate::progress::Progress;
+use crate::{Error, Result};
+
+/// A corrected data set.
+#[derive(Clone)]
+pub struct Input {
+    /// What methods read.
+    pub pixels: Pixels,
+    /// The corrections, with what they have learned of the instrument. A model stores them.
+    pub corrections: Corrections,
+    /// What holds for these data alone.
+    pub findings: Findings,
+    /// The file, unless the values came from memory.
+    pub file: Option<PathBuf>,
+    /// What was corrected.
+    pub raw: Raw,
+}
+
+/// What correcting one image has shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Findings {
+    /// The stored values that were clipped, and are now missing.
+    pub saturated_values: u64,
+    /// The pixels that the mask excludes, before binning.
+    pub masked_pixels: u64,
+    /// The other pixels that the threshold excludes, after binning.
+    pub dim_pixels: u64,
+    /// Where each excitation's stack lay.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack_shifts: Vec<StackShift>,
+    /// When the pulses came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jitter: Option<Jitter>,
+}
+
+/// An input's entry in summary.json.
+#[derive(Clone, Debug, Serialize)]
+pub struct Description {
+    /// The file, unless the values came from memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The array's shape, in stored order.
+    pub shape: Vec<usize>,
+    /// The names of its axes.
+    pub axes: Vec<&'static str>,
+    /// The type of its values.
+    pub dtype: &'static str,
+    /// The cells that hold no value in any pixel.
+    pub missing_channels: usize,
+    /// The corrected values that are missing in the other channels, for whatever reason.
+    pub missing_values: u64,
+    /// The level at which values were clipped, if any were.
+    pub saturation: Option<f64>,
+    /// The corrections that were applied, by name.
+    pub corrections: Vec<&'static str>,
+    /// The level that was taken from each band's decays, in stored units.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub baseline_levels: Vec<f64>,
+    /// What the corrections found.
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+impl Input {
+    /// Names the file in a refusal.
+    pub fn blame(&self, error: Error) -> Error {
+        error.in_any(self.file.as_deref())
+    }
+
+    /// The description. Counting the missing values takes a pass, unless the data are plain integers.
+    pub fn describe(&self, progress: &dyn Progress) -> Result<Description> {
+        let complete =
+            !self.raw.dtype.is_float() && self.findings.saturated_values == 0 && self.pixels.source.stored().is_some();
+        Ok(self.described(if complete { 0 } else { self.pixels.count_missing(progress)? }))
+    }
+
+    /// The same, for a caller that has counted the missing values in the observed channels.
+    pub fn described(&self, missing_values: u64) -> Description {
+        let mask = (self.findings.masked_pixels > 0).then_some("mask");
+        Description {
+            file: self.file.as_ref().map(|file| file.display().to_string()),
+            shape: self.raw.axes.iter().map(|axis| axis.len).collect(),
+            axes: self.raw.axes.iter().map(Axis::name).collect(),
+            dtype: self.raw.dtype.name(),
+            missing_channels: self.pixels.channels.cells() - self.pixels.channels.count(),
+            missing_values,
+            saturation: self.saturation(),
+            corrections: self.corrections.names().into_iter().chain(mask).collect(),
+            baseline_levels: self.corrections.baseline_levels.clone(),
+            findings: self.findings.clone(),
+        }
+    }
+
+    fn saturation(&self) -> Option<f64> {
+        let level = match self.corrections.saturation {
+            Saturation::Level(level) => Some(level),
+            _ => self.corrections.clipping_level,
+        };
+        level.filter(|_| self.findings.saturated_values > 0)
+    }
+
+    /// What was measured, and what was done unasked.
+    pub fn notes(&self) -> Vec<String> {
+        let (mut notes, findings) = (Vec::new(), &self.findings);
+        if let Some(level) = self.saturation() {
+            notes
+                .push(format!("{} saturated values, at {level} or above, count as missing", findings.saturated_values));
+        }
+        if !self.corrections.baseline_levels.is_empty() {
+            let levels: Vec<_> =
+                self.corrections.baseline_levels.iter().map(|&level| (level as f32).to_string()).collect();
+            notes.push(format!("subtracting a baseline of {} from the decays", levels.join(", ")));
+        }
+        if !findings.stack_shifts.is_empty() {
+            let shifts: Vec<_> = findings.stack_shifts.iter().map(|by| format!("({:.2}, {:.2})", by.y, by.x)).collect();
+            notes.push(format!("the stacks lie (y, x) = {} pixels from the first", shifts.join(", ")));
+        }
+        if let Some(jitter) = findings.jitter {
+            notes.push(format!(
+                "aligning decays that lie {:.2} ± {:.2} samples late; {} pixels could not be timed",
+                jitter.mean_samples, jitter.spread_samples, jitter.untimed_pixels
+            ));
+        }
+        let name = self.file.as_ref().map(|file| format!("{}: ", file.display())).unwrap_or_default();
+        notes.into_iter().map(|note| format!("{name}{note}")).collect()
+    }
+}

@@ -1,0 +1,29 @@
+//! Values as they were recorded.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::array::{Array, Axis, Dtype};
+use crate::pixels::{Pixels, Stored};
+
+/// Uncorrected pixels from any source, and what is known of how they were stored.
+#[derive(Clone)]
+pub struct Raw {
+    /// The values, without the cells that were never recorded.
+    pub pixels: Pixels,
+    /// The axes, in stored order.
+    pub axes: Vec<Axis>,
+    /// The stored type.
+    pub dtype: Dtype,
+    /// The value at which the detector clips, where the file says.
+    pub full_scale: Option<f64>,
+}
+
+impl Raw {
+    /// The values of an array, where they lie.
+    pub fn new(array: &Array) -> Result<Self> {
+        let (stored, channels, shape) = Stored::new(array)?;
+        let pixels = Pixels { channels, shape, source: Arc::new(stored) };
+        Ok(Self { pixels, axes: array.axes.clone(), dtype: array.values.dtype(), full_scale: array.full_scale })
+    }
+}

@@ -1,0 +1,8 @@
+//! The methods. Each takes pixels or curves and gives a model or a test, and none imports another.
+
+pub mod classify;
+pub mod compare;
+pub mod lifetime;
+pub mod nmf;
+pub mod nncp;
+pub mod unmix;

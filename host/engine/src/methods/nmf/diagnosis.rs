@@ -1,0 +1,90 @@
+//! Whether the data determine the simplex, and what to tell the user if they do not.
+
+use std::cmp::Ordering;
+
+use nalgebra::DMatrix;
+
+use super::simplex::fill::Vertex;
+use super::subspace::Evidence;
+use crate::analysis::{BandSummary, Warning};
+use crate::model::references::Match;
+use crate::model::{Method, Model};
+
+/// Along a weaker eigenvector, the cloud is hardly twice as wide as its noise.
+const LEAST_EIGENVALUE: f64 = 5.0;
+const MOST_FRACTION_NOISE: f64 = 0.15;
+
+/// How well the data determine a model. Components are in the model's order throughout.
+#[derive(Clone, Debug)]
+pub struct Diagnostics {
+    /// The norm of the residual over the norm of the data.
+    pub relative_error: f64,
+    /// Whether the search for the simplex came to rest.
+    pub converged: bool,
+    /// Why the data have this rank.
+    pub evidence: Evidence,
+    /// How well each signature is determined.
+    pub vertices: Vec<Vertex>,
+    /// The pixels that were bright enough to take part.
+    pub lit_pixels: u64,
+    /// The share of them that have lost much of their signal to missing values.
+    pub impaired: f64,
+    /// For each input, the values that are missing in the model's channels.
+    pub missing: Vec<u64>,
+    /// The fractions of some lit pixels, pixels by components; negative outside the simplex.
+    pub scatter: DMatrix<f64>,
+    /// Whether a quite different simplex fits as well.
+    pub rivalled: bool,
+    /// The names of the known spectra that the data do not show.
+    pub absent: Vec<String>,
+    /// Whether the rank was chosen from the data.
+    pub automatic: bool,
+    /// The pixels that have no value.
+    pub excluded_pixels: usize,
+    /// Each component's best match in a library, once they are named after one.
+    pub matches: Vec<Match>,
+    /// Each component's bands, once an instrument response has given their lifetimes.
+    pub decays: Vec<Vec<BandSummary>>,
+}
+
+impl Diagnostics {
+    /// Reasons to doubt the model, by its components' present names.
+    pub fn warnings(&self, model: &Model) -> Vec<Warning> {
+        let Self { evidence, vertices, absent, .. } = self;
+        let (rank, channels, significant) = (model.rank(), model.channels.count(), evidence.significant);
+        let named = |doubtful: fn(&Vertex) -> bool| {
+            let components = model.components.iter().zip(vertices).filter(|(_, vertex)| doubtful(vertex));
+            Some(components.map(|(component, _)| component.name.clone()).collect::<Vec<_>>())
+                .filter(|names| !names.is_empty())
+        };
+        let of_rank = match (significant + absent.len()).cmp(&rank) {
+            _ if model.noise.is_none() => Some(Warning::NoiseUnmeasured),
+            _ if self.automatic && rank + 1 == channels => Some(Warning::NoChannelToSpare { channels, rank }),
+            _ if !evidence.clear => Some(Warning::NoStep { rank }),
+            Ordering::Less => Some(Warning::RankAboveSignal { significant, rank }),
+            Ordering::Greater => Some(Warning::RankBelowSignal { significant, rank }),
+            Ordering::Equal => None,
+        };
+        let unfixed = |names| match (model.method, self.rivalled) {
+            (Method::Vca, _) => Warning::NoPurePixels { names },
+            (_, true) => Warning::RivalSimplex { names },
+            (_, false) => Warning::LooseSimplex { names },
+        };
+        let noisy = |names| Warning::NoisyFractions { names, above: MOST_FRACTION_NOISE };
+        let shown = rank - absent.len();
+        let rounded = model.noise.is_some()
+            && significant >= shown
+            && shown > 2
+            && evidence.eigenvalues[shown - 1] < LEAST_EIGENVALUE;
+        let possible = [
+            (!absent.is_empty()).then(|| Warning::KnownAbsent { names: absent.clone() }),
+            of_rank,
+            named(|vertex| !vertex.fixed).map(unfixed),
+            named(|vertex| vertex.fraction_noise > MOST_FRACTION_NOISE).map(noisy),
+            rounded.then_some(Warning::RoundedCloud),
+            (self.impaired > 0.25).then_some(Warning::Impaired { percent: 100.0 * self.impaired }),
+            (!self.converged).then_some(Warning::SimplexUnsettled),
+        ];
+        possible.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! Simplices around a cloud of points, and the searches for them.
+
+mod edge;
+mod faces;
+pub mod fill;
+mod sisal;
+mod vca;
+
+use nalgebra::DMatrix;
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
+
+use super::cloud::Cloud;
+use super::pool::flat;
+use crate::Result;
+use crate::progress::Progress;
+use faces::Simplex;
+use sisal::Hinge;
+
+/// Starts of the search. Each is also tried turned inside out.
+const STARTS: usize = 4;
+/// The points that starts are compared on.
+const TRIAL_POINTS: usize = 12_000;
+/// Scores this close, which is a ratio of volumes, do not decide between two simplices.
+const TIE: f64 = 0.03;
+/// A difference in implausibility, about half as much again in negative values, that rules out neither simplex.
+const AS_PLAUSIBLE: f64 = 0.5;
+
+/// The simplex of the most extreme points, beside the `held` vertices.
+pub fn purest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64) -> Result<Simplex> {
+    let vertices = vca::denoised(&cloud.points, held, &mut Pcg64Mcg::seed_from_u64(seed));
+    Simplex::with_vertices(vertices).ok_or_else(|| flat(held.nrows()))
+}
+
+/// The smallest simplex around the points that has the `held` vertices.
+pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Progress) -> Result<Simplex> {
+    let (rank, fixed) = held.shape();
+    if rank == 1 || rank == fixed {
+        return purest(cloud, held, seed);
+    }
+    progress.stage("Fitting the simplex", None);
+    let mut random = Pcg64Mcg::seed_from_u64(seed);
+    let starts: Vec<_> =
+        (0..STARTS).filter_map(|_| Simplex::with_vertices(vca::draw(&cloud.points, held, &mut random))).collect();
+    let trial_points = cloud.points.head(TRIAL_POINTS);
+    let hinge = Hinge::new(&trial_points, fixed);
+    let judge = |(cost, simplex): (f64, Simplex)| {
+        (cost + implausibility(cloud, &edge::settle(&trial_points, &simplex, fixed), fixed), simplex)
+    };
+    // Without pure pixels the cloud is a simplex with its corners cut off, and the cuts are the
+    // faces of a second, inverted one. So each result is reflected, and tried as it is and as a start.
+    let search = |start: Simplex| {
+        let found = hinge.minimise(hinge.approach(start));
+        let reflected = found.1.reflected(fixed);
+        let enclosing = reflected.clone().filter(|_| fixed == 0).map(|simplex| hinge.enclose(simplex));
+        [Some(found), reflected.map(|start| hinge.minimise(start)), enclosing]
+            .into_iter()
+            .flatten()
+            .map(judge)
+            .collect::<Vec<_>>()
+    };
+    let mut trials: Vec<(f64, Simplex)> = starts.into_par_iter().flat_map(search).collect();
+    trials.retain(|(score, _)| score.is_finite());
+    trials.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (score, best) = trials.first().ok_or_else(|| flat(rank))?;
+    // Where the pixels reach the faces of both orientations, the smaller one need not be the true one.
+    let settled = |simplex: &Simplex| edge::settle(&trial_points, simplex, fixed);
+    let plausible = |other: &Simplex| {
+        fixed == 0
+            && implausibility(cloud, other, fixed) < implausibility(cloud, &settled(best), fixed) + AS_PLAUSIBLE
+            && fill::vertices(cloud, other, fixed).iter().all(|vertex| vertex.fixed)
+    };
+    let rival = trials.iter().find(|(_, other)| best.differs_from(other));
+    let rivalled = rival.is_some_and(|(other_score, other)| other_score - score < TIE || plausible(&settled(other)));
+    progress.step(1)?;
+
+    // A reflection that won by its signatures need not be a minimum, and would slide back.
+    let (_, refined) = Hinge::new(&cloud.points, fixed).minimise(best.clone());
+    let slid = trials.iter().any(|(_, other)| best.differs_from(other) && !refined.differs_from(other));
+    Ok(Simplex { rivalled, ..edge::settle(&cloud.points, if slid { best } else { &refined }, fixed) })
+}
+
+/// What negative signatures add to the logarithm of a simplex's volume. When no fraction exceeds
+/// 2/3, the inverted triangle is the smaller one, and only this tells the two apart.
+fn implausibility(cloud: &Cloud, simplex: &Simplex, held: usize) -> f64 {
+    // A true signature with zeros turns negative as soon as its vertex lies a little too far out.
+    let vertices = simplex.vertices();
+    let centre = vertices.column_mean();
+    let drawn_in =
+        vertices.column_iter().skip(held).map(|vertex| &cloud.patterns * vertex.into_owned().lerp(&centre, 0.02));
+    let negative: f64 = drawn_in.map(|signature| signature.map(|value| (-value).max(0.0)).sum()).sum();
+    1.25 * (negative / 2e-3).ln_1p()
+}

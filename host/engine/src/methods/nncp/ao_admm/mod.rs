@@ -1,0 +1,166 @@
+//! AO-ADMM with EM imputation: Algorithm 1 of Dey et al. 2019.
+//!
+//! Each outer iteration is one pass, in which ADMM finds the abundances. ADMM then refits either
+//! mode's spectra to the data, with missing values imputed from the model before each refit. An
+//! imputed value has no residual, so the pass's sums are all that imputation needs.
+
+mod anderson;
+mod banded;
+mod roughness;
+mod spectra;
+
+use nalgebra::{DMatrix, DVector};
+
+use self::anderson::Anderson;
+use self::roughness::Roughness;
+use super::factors::Factors;
+use super::problem::Problem;
+use super::settings::Settings;
+use super::state::{Data, Effort, State};
+use crate::Result;
+use crate::backend::{Rule, Sums};
+use crate::progress::Progress;
+
+/// Refits of both modes between two passes. They cost little, and let the imputation catch up.
+const SWEEPS: usize = 3;
+/// The rounding noise in a pass's squared error, as a share of it.
+const ERROR_NOISE: f64 = 1e-7;
+/// Successive iterations that must all be within the tolerance.
+const CALM_ITERATIONS: usize = 4;
+/// The factors may drift along a flat valley for ever. So a fit has also converged when this many
+/// iterations together lower the cost by less than this share, which is the paper's tolerance.
+const STALL: (usize, f64) = (40, 1e-6);
+
+pub fn solve(
+    problem: &Problem,
+    settings: &Settings,
+    mut factors: Factors,
+    data: &Data,
+    effort: Effort,
+    progress: &dyn Progress,
+) -> Result<State> {
+    let (least_move, limit) = match effort {
+        Effort::Trial => (1e-4, 300),
+        Effort::Final => (1e-6, settings.max_passes.unwrap_or(1000)),
+    };
+    // The sample's pixels are rescaled, so abundances can sum to one only on the data themselves.
+    let sum_to_one = settings.sum_to_one && effort == Effort::Final;
+    let rule = if sum_to_one { Rule::AdmmSumToOne } else { Rule::Admm };
+    let roughness = Roughness::new(&problem.modes, settings.smooth * data.energy());
+    let solver = AoAdmm { problem, data, rule, roughness };
+    let mut passes = 0;
+    if sum_to_one {
+        factors.scale(1, &unit_total_scales(&data.pass(&factors.signatures(&problem.grid()), Rule::Admm)?));
+        passes += 1;
+    }
+    // Moves are measured on spectra of about unit norm, whatever scale the inner mode carries.
+    let mut weights = factors.clone();
+    weights.entries.fill(1.0);
+    weights.scale(1, &factors.norms(1).map(f64::recip));
+
+    let mut state = solver.evaluate(factors)?;
+    passes += 1;
+    let (mut anderson, mut calm, mut costs) = (Anderson::default(), 0, Vec::new());
+    while !state.converged && passes < limit {
+        costs.push(state.cost);
+        progress.step(1)?;
+        let Some(refitted) = solver.refit(&state) else { break };
+        let current = state.factors.entries.component_mul(&weights.entries);
+        let leap =
+            anderson.extrapolate(&current, refitted.entries.component_mul(&weights.entries)).and_then(|entries| {
+                let mut leap = refitted.clone();
+                leap.entries = entries.component_div(&weights.entries).map(|entry| entry.max(0.0));
+                solver.fix_scale(leap)
+            });
+        let mut next = leap.map(|leap| solver.evaluate(leap)).transpose()?;
+        passes += usize::from(next.is_some());
+        if next.take_if(|next| next.cost > state.cost * (1.0 + ERROR_NOISE) || !next.all_alive()).is_some() {
+            anderson.hold_back();
+        }
+        state = match next {
+            Some(next) => next,
+            None if passes == limit => break,
+            None => {
+                passes += 1;
+                solver.evaluate(refitted)?
+            }
+        };
+        let moved = (state.factors.entries.component_mul(&weights.entries) - current).amax();
+        calm = if moved <= least_move { calm + 1 } else { 0 };
+        let stalled =
+            costs.iter().rev().nth(STALL.0).is_some_and(|earlier| earlier - state.cost <= STALL.1 * state.cost);
+        state.converged = calm == CALM_ITERATIONS || stalled;
+    }
+    Ok(State { passes, ..state })
+}
+
+/// The factors on the signatures that bring free abundances nearest to summing to one.
+fn unit_total_scales(sums: &Sums) -> DVector<f64> {
+    let typical = (sums.abundance_gram.sum() / sums.abundance.sum()).recip();
+    let best =
+        sums.abundance_gram.clone().lu().solve(&sums.abundance).unwrap_or_else(|| sums.abundance.map(|_| typical));
+    best.map(|inverse| inverse.max(0.1 * typical).recip())
+}
+
+struct AoAdmm<'a> {
+    problem: &'a Problem<'a>,
+    data: &'a Data<'a>,
+    rule: Rule,
+    roughness: [Roughness; 2],
+}
+
+impl AoAdmm<'_> {
+    fn evaluate(&self, factors: Factors) -> Result<State> {
+        let sums = self.data.pass(&factors.signatures(&self.problem.grid()), self.rule)?;
+        let penalty: f64 = (0..2).map(|mode| self.roughness[mode].penalty(&factors.mode(mode))).sum();
+        Ok(State { factors, cost: sums.squared_error + penalty, sums, passes: 0, converged: false })
+    }
+
+    /// Gives the spectra unit norm, or moves their scale to the inner mode if the abundances cannot take it.
+    fn fix_scale(&self, factors: Factors) -> Option<Factors> {
+        let scale = factors.norms(0).component_mul(&factors.norms(1));
+        let mut factors = factors.normalised()?;
+        if self.rule == Rule::AdmmSumToOne {
+            factors.scale(1, &scale);
+        }
+        Some(factors)
+    }
+
+    /// The spectra that best fit the abundances of `state`; `None` if one comes out empty.
+    fn refit(&self, state: &State) -> Option<Factors> {
+        let (grid, abundance_gram) = (self.problem.grid(), &state.sums.abundance_gram);
+        let rank = state.factors.rank();
+        // For each channel, the sum of `x b'` over the pixels that observe it.
+        let mut observed = (state.factors.signatures(&grid) * abundance_gram).transpose();
+        grid.channels().zip(observed.column_iter_mut()).for_each(|(cell, mut channel)| channel *= cell.coverage);
+        observed += state.sums.residual_by_abundance.transpose();
+
+        let mut factors = state.factors.clone();
+        for mode in (0..2 * SWEEPS).map(|half| 1 - half % 2) {
+            let (entries, positions) = (factors.entries.as_slice(), grid.modes()[mode].clone());
+            let mut channels = observed.as_slice().chunks_exact(rank);
+            let mut right = vec![0.0; rank * positions.len()];
+            for cell in grid.cells() {
+                let [own, partner] = [mode, 1 - mode].map(|mode| &entries[cell.rows[mode] * rank..][..rank]);
+                let seen = if cell.coverage > 0.0 { channels.next() } else { None };
+                for (r, total) in right[(cell.rows[mode] - positions.start) * rank..][..rank].iter_mut().enumerate() {
+                    let mut imputed = seen.map_or(0.0, |seen| seen[r]);
+                    if cell.coverage < 1.0 {
+                        imputed += (1.0 - cell.coverage)
+                            * (0..rank).map(|q| own[q] * partner[q] * abundance_gram[(q, r)]).sum::<f64>();
+                    }
+                    *total += imputed * partner[r];
+                }
+            }
+            let partner = factors.mode(1 - mode);
+            let subproblem = spectra::Subproblem {
+                gram: partner.tr_mul(&partner).component_mul(abundance_gram),
+                right: DMatrix::from_row_slice(positions.len(), rank, &right),
+                roughness: &self.roughness[mode],
+                locked: (0..rank).map(|r| self.problem.is_locked(positions.start, r)).collect(),
+            };
+            factors.set_mode(mode, &subproblem.solve(factors.mode(mode))?);
+        }
+        self.fix_scale(factors)
+    }
+}

@@ -1,0 +1,114 @@
+//! The smoothness penalty: the integral of a spectrum's squared second derivative.
+//!
+//! It is divided by the spectrum's squared norm. Otherwise it would vanish as the scale moved into
+//! the abundances.
+
+use nalgebra::{DMatrix, DVector};
+
+use crate::array::Axis;
+use crate::methods::nncp::problem::Mode;
+
+/// The symmetric five-band matrix `L` of the quadratic form `f' L f`.
+pub struct Roughness {
+    /// Entry `[i][d]` is `L[i][i - d]`. Empty without a penalty.
+    bands: Vec<[f64; 3]>,
+}
+
+impl Roughness {
+    /// Both modes' penalties. Distances count in mean steps of the inner mode; an outer mode that
+    /// is not in the same unit is taken to span the same range.
+    pub fn new(modes: &[Mode; 2], weight: f64) -> [Self; 2] {
+        let span = |axis: &Axis| {
+            let coordinates = DVector::from_vec(axis.coordinates());
+            coordinates.max() - coordinates.min()
+        };
+        let [outer, inner] = [&modes[0].axis, &modes[1].axis];
+        let steps = inner.len as f64 - 1.0;
+        let same_unit = outer.unit().is_some() && outer.unit() == inner.unit();
+        let units = [span(if same_unit { inner } else { outer }) / steps, span(inner) / steps];
+        [0, 1].map(|mode| {
+            let coordinates = modes[mode].axis.coordinates();
+            Self::at(
+                &modes[mode].observed.iter().map(|&index| coordinates[index] / units[mode]).collect::<Vec<_>>(),
+                weight,
+            )
+        })
+    }
+
+    fn at(places: &[f64], weight: f64) -> Self {
+        if weight == 0.0 {
+            return Self { bands: Vec::new() };
+        }
+        let mut bands = vec![[0.0; 3]; places.len()];
+        let mean_step = (places[places.len() - 1] - places[0]).abs() / (places.len() as f64 - 1.0);
+        for (first, window) in places.windows(3).enumerate() {
+            let (before, after) = (window[1] - window[0], window[2] - window[1]);
+            if !(before * after).is_normal() || before * after < 0.0 {
+                continue;
+            }
+            let stencil =
+                [1.0 / before, -1.0 / before - 1.0 / after, 1.0 / after].map(|slope| 2.0 * slope / (before + after));
+            let length = (before + after).abs() / (2.0 * mean_step);
+            for (i, j) in (0..3).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+                bands[first + i][i - j] += weight * length * stencil[i] * stencil[j];
+            }
+        }
+        Self { bands }
+    }
+
+    /// How far apart two positions can be and still be coupled.
+    pub fn reach(&self) -> usize {
+        if self.bands.is_empty() { 0 } else { 2 }
+    }
+
+    pub fn entry(&self, i: usize, j: usize) -> f64 {
+        self.bands.get(i.max(j)).and_then(|bands| bands.get(i.abs_diff(j))).copied().unwrap_or(0.0)
+    }
+
+    fn times(&self, spectrum: &DVector<f64>) -> DVector<f64> {
+        spectrum.map_with_location(|i, _, _| {
+            (i.saturating_sub(2)..spectrum.len().min(i + 3)).map(|j| self.entry(i, j) * spectrum[j]).sum()
+        })
+    }
+
+    /// The penalty on all spectra, positions by components.
+    pub fn penalty(&self, spectra: &DMatrix<f64>) -> f64 {
+        spectra
+            .column_iter()
+            .map(|spectrum| self.times(&spectrum.into()).dot(&spectrum) / spectrum.norm_squared())
+            .sum()
+    }
+
+    /// Half the gradient of the penalty on one spectrum.
+    pub fn half_gradient(&self, spectrum: &DVector<f64>) -> DVector<f64> {
+        let (bent, square) = (self.times(spectrum), spectrum.norm_squared());
+        (&bent - spectrum * (bent.dot(spectrum) / square)) / square
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UNEVEN: [f64; 5] = [0.0, 4.4, 6.4, 12.4, 13.0];
+
+    #[test]
+    fn a_straight_line_over_uneven_wavelengths_is_smooth_and_scale_does_not_matter() {
+        let roughness = Roughness::at(&UNEVEN, 1.0);
+        assert!(roughness.penalty(&DMatrix::from_fn(5, 1, |i, _| 2.0 + UNEVEN[i])).abs() < 1e-12);
+        let by_index = DMatrix::from_fn(5, 1, |i, _| 2.0 + i as f64);
+        assert!(roughness.penalty(&by_index) > 1e-3);
+        assert!((roughness.penalty(&(&by_index * 1e6)) / roughness.penalty(&by_index) - 1.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn the_gradient_is_that_of_the_penalty() {
+        let roughness = Roughness::at(&UNEVEN, 3.0);
+        let spectrum = DVector::from_vec(vec![0.2, 1.0, 0.7, 0.9, 0.1]);
+        let nudged =
+            |i: usize, by: f64| roughness.penalty(&DMatrix::from_fn(5, 1, |j, _| spectrum[j] + by * f64::from(i == j)));
+        for (i, half) in roughness.half_gradient(&spectrum).iter().enumerate() {
+            assert!(((nudged(i, 1e-6) - nudged(i, -1e-6)) / 4e-6 - half).abs() < 1e-6);
+        }
+    }
+}

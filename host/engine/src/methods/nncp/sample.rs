@@ -1,0 +1,121 @@
+//! The surveyed pixels, laid out for passes on one thread.
+
+use std::sync::Arc;
+
+use fearless_simd::Level;
+use fluomix_core::pass::{self, LANES, Mixing, Solution, Tile};
+use nalgebra::{DMatrix, DVector};
+
+use crate::backend::{Rule, Sums};
+use crate::pixels::Survey;
+use crate::pixels::scan::tile_pixels;
+
+struct OwnedTile {
+    planes: Vec<f32>,
+    pixels: usize,
+    energy: f64,
+}
+
+impl OwnedTile {
+    fn new(pixels: &[(&[f32], f32)]) -> Self {
+        let stride = pixels.len().next_multiple_of(LANES);
+        let mut planes = vec![0.0; pixels[0].0.len() * stride];
+        for (pixel, &(values, scale)) in pixels.iter().enumerate() {
+            planes[pixel..].iter_mut().step_by(stride).zip(values).for_each(|(to, value)| *to = value * scale);
+        }
+        Self { pixels: pixels.len(), energy: sum_of_squares(&planes), planes }
+    }
+
+    fn stride(&self) -> usize {
+        self.pixels.next_multiple_of(LANES)
+    }
+}
+
+/// Pixels in memory, in two halves that each stand for the whole image.
+pub struct Sample {
+    halves: [Vec<Arc<OwnedTile>>; 2],
+}
+
+impl Sample {
+    pub fn new(survey: &Survey) -> Self {
+        let half = |first| {
+            let pixels: Vec<_> = survey.drawn().skip(first).step_by(2).collect();
+            let tile = pixels.first().map_or(1, |(values, _)| tile_pixels(values.len()));
+            pixels.chunks(tile).map(|pixels| Arc::new(OwnedTile::new(pixels))).collect()
+        };
+        Self { halves: rayon::join(|| half(0), || half(1)).into() }
+    }
+
+    pub fn half(&self, which: usize) -> Self {
+        Self { halves: [self.halves[which].clone(), Vec::new()] }
+    }
+
+    fn tiles(&self) -> impl Iterator<Item = &Arc<OwnedTile>> {
+        self.halves.iter().flatten()
+    }
+
+    pub fn count(&self) -> usize {
+        self.tiles().map(|tile| tile.pixels).sum()
+    }
+
+    pub fn energy(&self) -> f64 {
+        self.tiles().map(|tile| tile.energy).sum()
+    }
+
+    /// The values of the pixel with this index.
+    pub fn pixel(&self, mut index: usize) -> Vec<f32> {
+        for tile in self.tiles() {
+            if index < tile.pixels {
+                return tile.planes[index..].iter().step_by(tile.stride()).copied().collect();
+            }
+            index -= tile.pixels;
+        }
+        panic!("no such pixel in the sample")
+    }
+
+    /// The squared error in each channel.
+    pub fn channel_errors(&self, signatures: &DMatrix<f64>) -> DVector<f64> {
+        let mut errors = DVector::zeros(signatures.nrows());
+        let mut residuals = Vec::new();
+        self.pass(signatures, Rule::Nnls, &mut |tile, solution| {
+            for (channel, &plane) in tile.planes.iter().enumerate() {
+                plane.clone_into(&mut residuals);
+                for (r, &entry) in signatures.row(channel).iter().enumerate() {
+                    residuals.iter_mut().zip(solution.abundance(r)).for_each(|(x, b)| *x -= entry as f32 * b);
+                }
+                errors[channel] += sum_of_squares(&residuals);
+            }
+        });
+        errors
+    }
+
+    /// Runs a pass, and shows each tile and its abundances to `inspect`.
+    pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule, inspect: &mut dyn FnMut(&Tile, &Solution)) -> Sums {
+        let ((channels, rank), level) = (signatures.shape(), Level::new());
+        let mut prepared = vec![0.0; Mixing::memory(channels, rank)];
+        let mixing = Mixing::new(signatures.as_slice(), rank, rule, &mut prepared);
+        let mut memory = vec![0.0; Solution::memory(rank, tile_pixels(channels))];
+        let mut sums = Sums::zero(channels, rank);
+        for owned in self.tiles() {
+            let tile = Tile {
+                planes: &owned.planes.chunks_exact(owned.stride()).collect::<Vec<_>>(),
+                pixels: 0..owned.pixels,
+            };
+            let solution = pass::solve(level, &mixing, &tile, &mut memory);
+            pass::accumulate(level, &mixing, &tile, &solution, &mut sums.as_core());
+            inspect(&tile, &solution);
+        }
+        sums
+    }
+}
+
+/// Over the finite values of whole vectors.
+fn sum_of_squares(values: &[f32]) -> f64 {
+    let mut lanes = [0.0; LANES];
+    for vector in values.as_chunks::<LANES>().0 {
+        for (lane, &value) in lanes.iter_mut().zip(vector) {
+            *lane += f64::from(if value.is_finite() { value * value } else { 0.0 });
+        }
+    }
+    lanes.iter().sum()
+}

@@ -1,0 +1,188 @@
+//! Restarts on the sample, which find the best minimum at one rank.
+//!
+//! Each half of the sample is searched on its own, so the same work shows whether the two agree.
+
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use rayon::prelude::*;
+
+use super::factors::Factors;
+use super::gain::{LEAST_GAIN, gain};
+use super::problem::Problem;
+use super::sample::Sample;
+use super::settings::{Settings, Solver};
+use super::state::{Data, Effort, State};
+use super::{ao_admm, steps, varpro};
+use crate::Result;
+use crate::backend::Rule;
+use crate::progress::Progress;
+
+const STARTS_A_ROUND: usize = 3;
+/// With fewer pixels than this, half of them may lack a component altogether.
+const FEW_PIXELS: usize = 64;
+/// Two fits are the same minimum if their least alike components are this congruent.
+const SAME_MINIMUM: f64 = 0.99;
+/// Or if their costs differ by less than this share.
+const SAME_COST: f64 = 1e-4;
+/// Alternating steps that bring a random start to where Gauss-Newton steps can be trusted.
+const WARM_UP_STEPS: usize = 3;
+
+/// The best fit to the sample at one rank.
+pub struct Found {
+    pub state: State,
+    pub solver: Solver,
+    /// The agreement of the halves' best fits, if each half has enough pixels for one.
+    pub split_half: Option<f64>,
+    pub starts: usize,
+    /// The starts that ended in the best minimum of their pixels.
+    pub starts_at_best: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub sample: &'a Sample,
+    pub settings: &'a Settings,
+    pub seed: u64,
+    pub progress: &'a dyn Progress,
+}
+
+impl Search<'_> {
+    /// One start builds on `below`, the best fit of the rank below, and the search is cut short if
+    /// no start gains much over it.
+    pub fn best(&self, rank: usize, solver: Solver, below: Option<&Factors>) -> Result<Found> {
+        self.progress.stage(&format!("Trying rank {rank}"), None);
+        let restart = |sample: &Sample, stream| self.restart(sample, rank, solver, below, stream);
+        let halves = [0, 1].map(|which| self.sample.half(which));
+        let mut searches: Vec<Trials> = Vec::new();
+        if halves[1].count() >= rank {
+            let (first, second) = rayon::join(|| restart(&halves[0], 0), || restart(&halves[1], 1));
+            searches = vec![first?, second?];
+            for own in 0..2 {
+                let other = searches[1 - own].best.factors.clone();
+                self.borrow_minimum(&mut searches[own], &halves[own], solver, other)?;
+            }
+        }
+        let split_half = (searches.len() == 2).then(|| searches[0].best.factors.agreement(&searches[1].best.factors));
+        let settled = split_half
+            .is_some_and(|agreement| agreement >= SAME_MINIMUM || searches.iter().all(|trials| trials.futile));
+        let candidates = if settled && self.sample.count() >= FEW_PIXELS {
+            &searches[..1]
+        } else {
+            searches.push(restart(self.sample, 2)?);
+            &searches[..]
+        };
+
+        let data = Data { sample: self.sample, all: None };
+        let refine = |trials: &Trials| self.refine(solver, trials.best.factors.clone(), &data, Effort::Trial);
+        let refined = candidates.par_iter().map(refine).collect::<Result<Vec<_>>>()?;
+        Ok(Found {
+            state: lowest(&refined).clone(),
+            solver,
+            split_half,
+            starts: searches.iter().map(|trials| trials.starts).sum(),
+            starts_at_best: searches.iter().map(|trials| trials.at_best).sum(),
+        })
+    }
+
+    /// Halves that disagree only because one missed the best minimum say nothing about the rank. So
+    /// a half also tries the other's fit, and takes it if it is clearly better on its own pixels.
+    fn borrow_minimum(&self, trials: &mut Trials, half: &Sample, solver: Solver, other: Factors) -> Result<()> {
+        if !trials.futile && trials.best.factors.agreement(&other) < SAME_MINIMUM {
+            let borrowed = self.refine(solver, other, &Data { sample: half, all: None }, Effort::Trial)?;
+            if borrowed.cost * (1.0 + SAME_COST) < trials.best.cost {
+                (trials.best, trials.at_best) = (borrowed, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `solver` from `factors`.
+    pub fn refine(&self, solver: Solver, factors: Factors, data: &Data, effort: Effort) -> Result<State> {
+        let limit = self.settings.max_passes.filter(|_| effort == Effort::Final);
+        match solver {
+            Solver::Varpro => varpro::solve(self.problem, factors, data, effort, limit, self.progress),
+            Solver::AoAdmm => ao_admm::solve(self.problem, self.settings, factors, data, effort, self.progress),
+        }
+    }
+
+    /// Tries random starts, a few at a time, until the best minimum has been reached twice.
+    fn restart(
+        &self,
+        sample: &Sample,
+        rank: usize,
+        solver: Solver,
+        below: Option<&Factors>,
+        stream: u64,
+    ) -> Result<Trials> {
+        let data = Data { sample, all: None };
+        let mut ends: Vec<State> = Vec::new();
+        loop {
+            let round = ends.len()..self.settings.restarts.min(ends.len() + STARTS_A_ROUND);
+            let run = |start: usize| {
+                let mut rng = Pcg64::seed_from_u64(self.seed ^ (stream << 60 | (start as u64) << 32));
+                let mut factors = self.random_factors(sample, rank, start % 2 == 1, &mut rng);
+                if let Some(below) = below.filter(|_| start == 0) {
+                    factors.entries.rows_mut(0, rank - 1).copy_from(&below.entries);
+                }
+                self.refine(solver, self.warm_up(sample, factors), &data, Effort::Trial)
+            };
+            ends.extend(round.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
+            let best = lowest(&ends);
+            let same = |end: &&State| {
+                end.cost <= best.cost * (1.0 + SAME_COST) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
+            };
+            let at_best = ends.iter().filter(same).count();
+            let futile = below.is_some_and(|below| gain(self.problem, sample, below, best) < LEAST_GAIN);
+            if at_best >= 2 || futile || ends.len() == self.settings.restarts {
+                return Ok(Trials { best: best.clone(), starts: ends.len(), at_best, futile });
+            }
+        }
+    }
+
+    /// Random spectra, weighted by those of random pixels if `like_pixels`.
+    fn random_factors(&self, sample: &Sample, rank: usize, like_pixels: bool, rng: &mut Pcg64) -> Factors {
+        let grid = self.problem.grid();
+        let mut factors = Factors::zero(&grid, rank);
+        for component in 0..rank {
+            let mut marginals = vec![0.0; factors.entries.ncols()];
+            if like_pixels {
+                for (cell, value) in grid.channels().zip(sample.pixel(rng.random_range(0..sample.count()))) {
+                    cell.rows.iter().for_each(|&row| {
+                        marginals[row] += if value.is_finite() { f64::from(value.abs()) } else { 0.0 }
+                    });
+                }
+            }
+            let floor = 0.01 * marginals.iter().sum::<f64>() / marginals.len() as f64;
+            for (entry, marginal) in factors.entries.row_mut(component).iter_mut().zip(marginals) {
+                *entry = rng.random_range(0.1..1.0_f64).powi(2) * if floor > 0.0 { marginal + floor } else { 1.0 };
+            }
+        }
+        self.problem.impose_known(&mut factors);
+        factors.normalised().expect("no random spectrum is empty")
+    }
+
+    fn warm_up(&self, sample: &Sample, mut factors: Factors) -> Factors {
+        for _ in 0..WARM_UP_STEPS {
+            let sums = sample.pass(&factors.signatures(&self.problem.grid()), Rule::Nnls, &mut |_, _| ());
+            factors = steps::alternate(self.problem, factors.clone(), sums).normalised().unwrap_or(factors);
+        }
+        factors
+    }
+}
+
+struct Trials {
+    best: State,
+    starts: usize,
+    at_best: usize,
+    /// Whether even the best start gained too little over the rank below.
+    futile: bool,
+}
+
+/// The state of least cost, among those that use every component if there are any.
+fn lowest(states: &[State]) -> &State {
+    states
+        .iter()
+        .min_by(|a, b| b.all_alive().cmp(&a.all_alive()).then(a.cost.total_cmp(&b.cost)))
+        .expect("there is a start")
+}

@@ -1,0 +1,73 @@
+//! What the user can choose about a decomposition.
+
+use serde::Serialize;
+
+use crate::backend::Workload;
+use crate::model::Rank;
+use crate::{Error, Refusal, Result};
+
+/// The algorithm that fits the factors.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Solver {
+    /// Variable projection: Gauss-Newton steps on the spectra, with exact abundances.
+    Varpro,
+    /// The alternating method of Dey et al., which also takes constraints.
+    AoAdmm,
+}
+
+/// The settings of a decomposition.
+#[derive(Clone, Debug, Serialize)]
+pub struct Settings {
+    /// The number of components.
+    pub rank: Rank,
+    /// The algorithm. Without one it is variable projection, or AO-ADMM with a constraint.
+    pub solver: Option<Solver>,
+    /// The weight of the spectra's roughness beside the squared relative error.
+    pub smooth: f64,
+    /// Whether each pixel's abundances sum to one.
+    pub sum_to_one: bool,
+    /// The most starts on each half of the sample; fewer run if they agree.
+    pub restarts: usize,
+    /// The most passes over all pixels . Without one it is 200, or 1000 with AO-ADMM.
+    pub max_passes: Option<usize>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { rank: Rank::Auto, solver: None, smooth: 0.0, sum_to_one: false, restarts: 12, max_passes: None }
+    }
+}
+
+impl Settings {
+    /// The solver that these settings call for, if they make sense together.
+    pub fn checked_solver(&self) -> Result<Solver> {
+        Error::unless(self.smooth >= 0.0 && self.smooth.is_finite(), "smooth", self.smooth, "0 or more")?;
+        Error::unless(self.restarts > 0, "restarts", 0.0, "at least 1")?;
+        Error::unless(self.max_passes != Some(0), "max_passes", 0.0, "at least 1")?;
+        match (self.solver, self.smooth > 0.0 || self.sum_to_one) {
+            (Some(Solver::Varpro), true) => Err(Error::input(Refusal::NeedsAoAdmm)),
+            (Some(Solver::AoAdmm), _) | (None, true) => Ok(Solver::AoAdmm),
+            (_, false) => Ok(Solver::Varpro),
+        }
+    }
+
+    /// The work that a fit and its maps usually take.
+    pub fn workload(&self) -> Result<Workload> {
+        let passes = if self.checked_solver()? == Solver::Varpro { 6 } else { 60 };
+        Ok(Workload { passes, rank: if let Rank::Fixed(rank) = self.rank { rank } else { 3 } })
+    }
+}

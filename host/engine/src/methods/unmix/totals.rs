@@ -1,0 +1,69 @@
+//! Sums over the pixels of an inversion.
+
+use crate::backend::MapBlock;
+use crate::model::Model;
+
+/// Sums over the pixels that are not excluded.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    /// Where the pixels were solved.
+    pub backend: String,
+    /// Their number.
+    pub pixels: u64,
+    /// The sum of the squared values.
+    pub squares: f64,
+    /// The sum of the squared residuals.
+    pub squared_error: f64,
+    /// The sum of each component's abundances.
+    pub abundance: Vec<f64>,
+    /// The sum of their squares.
+    pub squared_abundance: Vec<f64>,
+}
+
+impl Totals {
+    /// The totals of no pixels.
+    pub fn zero(rank: usize) -> Self {
+        let (abundance, squared_abundance) = (vec![0.0; rank], vec![0.0; rank]);
+        Self { backend: "cpu".into(), pixels: 0, squares: 0.0, squared_error: 0.0, abundance, squared_abundance }
+    }
+
+    /// The norm of the residual over the norm of the data; zero for data that are all zero.
+    pub fn relative_error(&self) -> f64 {
+        if self.squares > 0.0 { (self.squared_error / self.squares).sqrt() } else { 0.0 }
+    }
+
+    /// Each component's share of the fitted signal, summed over channels and pixels.
+    pub fn shares(&self, model: &Model) -> Vec<f64> {
+        let areas = model.components.iter().map(|component| component.signature.iter().sum::<f64>());
+        let signals: Vec<f64> = areas.zip(&self.abundance).map(|(area, abundance)| area * abundance).collect();
+        signals.iter().map(|signal| signal / signals.iter().sum::<f64>()).collect()
+    }
+
+    /// Gives each component the weight that it has in these pixels.
+    pub fn weigh(&self, model: &mut Model) {
+        for (component, squares) in model.components.iter_mut().zip(&self.squared_abundance) {
+            let squared_norm: f64 = component.signature.iter().map(|value| value * value).sum();
+            component.weight = (squared_norm * squares / self.pixels.max(1) as f64).sqrt();
+        }
+    }
+
+    /// Adds those of other pixels.
+    pub fn add(&mut self, other: &Self) {
+        self.backend.clone_from(&other.backend);
+        self.pixels += other.pixels;
+        self.squares += other.squares;
+        self.squared_error += other.squared_error;
+        self.abundance.iter_mut().zip(&other.abundance).for_each(|(sum, value)| *sum += value);
+        self.squared_abundance.iter_mut().zip(&other.squared_abundance).for_each(|(sum, value)| *sum += value);
+    }
+
+    pub(super) fn add_abundances(&mut self, block: &MapBlock) {
+        self.pixels += block.residual.iter().filter(|residual| !residual.is_nan()).count() as u64;
+        for (component, plane) in block.abundance.chunks_exact(block.pixels.len()).enumerate() {
+            for abundance in plane.iter().filter(|value| !value.is_nan()).map(|&value| f64::from(value)) {
+                self.abundance[component] += abundance;
+                self.squared_abundance[component] += abundance * abundance;
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! model.json.
+
+use serde::{Deserialize, Serialize};
+
+use super::mixture::Model;
+use crate::{Error, Result};
+
+const FORMAT: &str = "fluomix-model";
+/// Rises when a release writes something that an earlier one would misread.
+const VERSION: u64 = 1;
+
+/// What is read first, so that a newer file is refused for its version and not for its content.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Header {
+    format: String,
+    version: u64,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: &'static str,
+    version: u64,
+    #[serde(flatten)]
+    model: &'a Model,
+}
+
+impl Model {
+    /// Parses and checks the text of a model.json.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let damaged = |error| Error::input(format!("the model is damaged or is no model.json: {error}"));
+        // A dependency turns on serde_json's `arbitrary_precision`, under which untagged enums read
+        // their numbers from a `Value` but not from text.
+        let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        let header = Header::deserialize(&document).map_err(damaged)?;
+        if header.format != FORMAT {
+            return Err(Error::input("this is no fluomix model; give the model.json from an output folder"));
+        }
+        if !(1..=VERSION).contains(&header.version) {
+            return Err(Error::input(format!(
+                "the model has format version {}, and this release reads up to version {VERSION}; update fluomix",
+                header.version
+            )));
+        }
+        let model = Self::deserialize(&document).map_err(damaged)?;
+        model.validate()?;
+        Ok(model)
+    }
+
+    /// The text of a model.json.
+    pub fn to_json(&self) -> String {
+        let document = Document { format: FORMAT, version: VERSION, model: self };
+        serde_json::to_string_pretty(&document).expect("a model has only text keys") + "\n"
+    }
+}

@@ -1,0 +1,70 @@
+//! Whether a model fits the channels of new data.
+
+use super::mixture::Model;
+use crate::array::AxisKind;
+use crate::message::setting;
+use crate::pixels::{Channels, Pixels};
+use crate::progress::Progress;
+use crate::{Error, Result, message};
+
+impl Model {
+    /// This model on the channels that both it and `data` observe.
+    /// Data on other bands or with another time step are refused.
+    pub fn restricted_to(&self, data: &Channels) -> Result<Self> {
+        if !self.channels.same_grid(data) {
+            return Err(Error::input(message![
+                format!(
+                    "the model does not match the data\n  model: {}\n  data:  {data}\nuse a model from the same ",
+                    self.channels
+                ),
+                "instrument settings, or check ",
+                setting("axes"),
+                ", ",
+                setting("bands"),
+                " and ",
+                setting("dt_ns")
+            ]));
+        }
+        let shared: Vec<usize> = (0..self.channels.count())
+            .filter(|&channel| data.observed.binary_search(&self.channels.observed[channel]).is_ok())
+            .collect();
+        if shared.len() < self.rank().clamp(1, self.channels.count()) {
+            return Err(Error::input(format!(
+                "the data observe only {} of the model's {} channels, too few for its {} components",
+                shared.len(),
+                self.channels.count(),
+                self.rank()
+            )));
+        }
+        let mut model = self.clone();
+        model.channels.observed = shared.iter().map(|&channel| self.channels.observed[channel]).collect();
+        for values in model.components.iter_mut().map(|component| &mut component.signature).chain(&mut model.noise) {
+            *values = shared.iter().map(|&channel| values[channel]).collect();
+        }
+        Ok(model)
+    }
+
+    /// The model and the pixels, each cut to the channels that both observe. Tells the user what
+    /// was left out, and what could not be compared.
+    pub fn align(&self, mut pixels: Pixels, progress: &dyn Progress) -> Result<(Self, Pixels)> {
+        let model = self.restricted_to(&pixels.channels)?;
+        if let (Some(step), None) = (time_step(&self.channels), time_step(&pixels.channels)) {
+            progress.note(message![
+                "the data give no time step; the model's is {step} ns, which ",
+                setting("dt_ns"),
+                " would check"
+            ]);
+        }
+        let (shared, most) = (model.channels.count(), self.channels.count().max(pixels.channels.count()));
+        if shared < most {
+            progress
+                .note(format!("using the {shared} of {most} channels that both the model and the data observe").into());
+        }
+        pixels.channels = model.channels.clone();
+        Ok((model, pixels))
+    }
+}
+
+fn time_step(channels: &Channels) -> Option<f64> {
+    channels.mode(AxisKind::Time)?.step
+}

@@ -1,0 +1,66 @@
+//! Whether two data sets measure the same things.
+
+use std::fmt;
+
+use super::layout::Channels;
+use crate::array::{Axis, AxisKind};
+use crate::{Error, Result};
+
+/// Instruments round a band's centre in different ways.
+const WAVELENGTH_TOLERANCE_NM: f64 = 0.51;
+/// Lets a time step be typed with three digits.
+const STEP_TOLERANCE: f64 = 2e-3;
+
+impl Channels {
+    /// Whether a cell means the same in both, as far as both know their wavelengths and time step.
+    /// Decays that lie one after another match the same decays split into bands.
+    pub fn same_grid(&self, other: &Self) -> bool {
+        let both = [self, other];
+        let timed = both.iter().all(|channels| channels.mode(AxisKind::Time).is_some());
+        let lengths_agree = if timed && both.iter().any(|channels| channels.modes.len() == 1) {
+            self.cells() == other.cells()
+        } else {
+            let [a, b] = both
+                .map(|channels| channels.modes.iter().filter(|mode| mode.len > 1).map(|mode| (mode.kind, mode.len)));
+            a.eq(b)
+        };
+        lengths_agree
+            && self.modes.iter().all(|a| other.modes.iter().all(|b| a.kind != b.kind || same_calibration(a, b)))
+    }
+
+    /// Refuses an input that cannot share a model with this, the first.
+    pub fn check_pooling(&self, other: &Self) -> Result<()> {
+        if self.same_grid(other) {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "pooled inputs need the same channels\n  the first: {self}\n  this one:  {other}\nfit them separately"
+        )))
+    }
+}
+
+fn same_calibration(a: &Axis, b: &Axis) -> bool {
+    let steps = a.step.zip(b.step);
+    let wavelengths = a.wavelengths_nm.as_ref().zip(b.wavelengths_nm.as_ref());
+    steps.is_none_or(|(a, b)| (a - b).abs() <= STEP_TOLERANCE * a)
+        && wavelengths.is_none_or(|(a, b)| a.iter().zip(b).all(|(a, b)| (a - b).abs() <= WAVELENGTH_TOLERANCE_NM))
+}
+
+impl fmt::Display for Channels {
+    /// As in `3 emission (390, 452, 550 nm) x 256 time (step 0.25 ns)`.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.modes.is_empty() {
+            return f.write_str("one channel");
+        }
+        for (index, mode) in self.modes.iter().enumerate() {
+            write!(f, "{}{} {}", if index == 0 { "" } else { " x " }, mode.len, mode.name())?;
+            if let Some(wavelengths) = &mode.wavelengths_nm {
+                let list: Vec<_> = wavelengths.iter().map(|nm| ((nm * 10.0).round() / 10.0).to_string()).collect();
+                write!(f, " ({} nm)", list.join(", "))?;
+            } else if let Some((step, unit)) = mode.step.zip(mode.unit()) {
+                write!(f, " (step {} {unit})", step as f32)?;
+            }
+        }
+        Ok(())
+    }
+}

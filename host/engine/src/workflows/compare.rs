@@ -1,0 +1,212 @@
+//! Tests between groups: of donors, who are decomposed one after another, or of any curves.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::context::{Context, map_abundances, map_on};
+use super::nncp::Subject;
+use crate::analysis::{self, MapSink, Warning};
+use crate::array::Axis;
+use crate::message::Message;
+use crate::methods::compare::{
+    Cohort, Comparison, Curves, Donor, Groups, RankTrial, Settings, check_alike, common_rank,
+};
+use crate::methods::nncp::{self, Evidence};
+use crate::model::Rank;
+use crate::pixels::{Channels, Survey};
+use crate::progress::Progress;
+use crate::{Error, Result, message};
+
+/// A comparison. Its model is the donors' matched fits, if there were donors.
+pub type Analysis = analysis::Analysis<Study, Option<Cohort>>;
+
+/// Who is compared, and how.
+#[derive(Clone, Debug)]
+pub struct Design {
+    /// The name of each donor or curve.
+    pub members: Vec<String>,
+    /// Their groups.
+    groups: Groups,
+    /// How they are tested.
+    pub settings: Settings,
+}
+
+impl Design {
+    /// From the groups' distinct names and each member's index into them.
+    pub fn new(members: Vec<String>, (names, indices): (&[String], &[usize]), settings: Settings) -> Result<Self> {
+        settings.check()?;
+        Ok(Self { members, groups: Groups::new(names, indices, settings.reference.as_deref())?, settings })
+    }
+}
+
+/// The tests, and what their rows and positions are.
+#[derive(Clone, Debug)]
+pub struct Study {
+    /// The tests.
+    pub comparison: Comparison,
+    /// The name of each donor or curve.
+    pub members: Vec<String>,
+    /// How they were tested.
+    pub settings: Settings,
+    /// The axis of donors' spectra; `None` for other curves.
+    pub axis: Option<Axis>,
+    /// The ranks tried for each donor; empty if none were.
+    pub trials: Vec<Vec<RankTrial>>,
+}
+
+/// All that a donor's fit depends on. The survey sums every corrected value and holds a seeded
+/// sample of them, so it follows any change in the data or a correction, whatever the files' dates say.
+pub type FitKey<'a> = (&'a Survey, &'a Channels, &'a nncp::Settings);
+
+/// Where donors come from, and where their fits may be kept so that an interrupted run resumes.
+pub trait Donors {
+    /// Reads and corrects one. It may be asked for again.
+    fn open(&self, donor: usize, progress: &dyn Progress) -> Result<Subject>;
+
+    /// What was kept under this key.
+    fn recall(&self, _key: FitKey) -> Option<Value> {
+        None
+    }
+
+    /// Keeps a result.
+    fn keep(&self, _key: FitKey, _result: &Value) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Tests sets of curves, with a curve for each member. `doubts` are those about their origin.
+pub fn curves(sets: Vec<Curves>, design: Design, doubts: Vec<Warning>, context: &Context) -> Result<Analysis> {
+    let Design { members, groups, settings } = design;
+    let comparison = Comparison::new(sets, groups, &settings, context.seed, context.progress)?;
+    let warnings = [comparison.warnings.clone(), doubts].concat();
+    Ok(Analysis::new(None, Study { comparison, members, settings, axis: None, trials: Vec::new() }, warnings))
+}
+
+/// Fits every donor at one rank, with only one in memory at a time, and tests their matched spectra.
+pub fn donors(
+    donors: &dyn Donors,
+    design: Design,
+    decomposition: &nncp::Settings,
+    context: &Context,
+    mut maps: Option<&mut dyn MapSink>,
+) -> Result<Analysis> {
+    decomposition.checked_solver()?;
+    let (names, mut settings, mut trials) = (&design.members, decomposition.clone(), Vec::new());
+    let mut visits = Visits { donors, names, context, first: None };
+    if settings.rank == Rank::Auto {
+        for index in 0..names.len() {
+            trials.push(visits.visit(index, |subject, context| try_ranks(donors, subject, &settings, context))?);
+        }
+        settings.rank = Rank::Fixed(common_rank(&trials));
+        context.progress.note(format!("The donors' median rank is {}.", settings.rank).into());
+    }
+
+    let (mut fits, mut inputs, mut backend_name) = (Vec::new(), Vec::new(), None);
+    for index in 0..names.len() {
+        fits.push(visits.visit(index, |subject, context| {
+            let (survey, backend) = (subject.survey(&settings, context)?, subject.backend(&settings, context)?);
+            let (mut donor, recalled) = recall_or(donors, (&survey, subject.channels(), &settings), || {
+                let fit = nncp::fit(subject.channels(), &survey, &*backend, &settings, &[], context.progress)?;
+                let nncp::Diagnostics { relative_error, converged, full_passes, core, .. } = fit.diagnostics;
+                let (model, corcondia, warnings) = (fit.model, core.corcondia, fit.warnings);
+                Ok(Donor { model, relative_error, corcondia, converged, full_passes, warnings })
+            })?;
+            let how = if recalled { "kept from an earlier run" } else { "fitted" };
+            context.progress.note(format!("{how}, relative error {:.4}", donor.relative_error).into());
+            donor.model.corrections = subject.corrections();
+            if let Some((input, maps)) = subject.input().zip(maps.as_deref_mut()) {
+                map_on(&*backend, &donor.model, (index, input), context.progress, maps)?;
+            }
+            inputs.extend(subject.input().map(|input| input.described(survey.missing_values())));
+            backend_name = Some(backend.name());
+            Ok(donor)
+        })?);
+    }
+
+    // Most donors' own order is the cohort's, which spares them a second reading.
+    let cohort = Cohort::new(names.clone(), fits)?;
+    for index in (0..names.len()).filter(|&index| cohort.reordered(index)) {
+        let Some(maps) = maps.as_deref_mut() else { break };
+        visits.visit(index, |subject, context| {
+            let map = |input| map_abundances(&cohort.donors[index].model, (index, input), context, maps);
+            subject.input().map(map).transpose()
+        })?;
+    }
+    let tested = curves(cohort.curves(), design, cohort.warnings(), context)?;
+    let diagnostics = Study { axis: Some(cohort.axis().clone()), trials, ..tested.diagnostics };
+    Ok(Analysis { model: Some(cohort), diagnostics, warnings: tested.warnings, inputs, backend: backend_name })
+}
+
+fn try_ranks(
+    donors: &dyn Donors,
+    subject: &Subject,
+    settings: &nncp::Settings,
+    context: &Context,
+) -> Result<Vec<RankTrial>> {
+    let trial = |tried: &Evidence| {
+        let Evidence { rank, relative_error, chosen, .. } = *tried;
+        RankTrial { rank, relative_error, corcondia: tried.core.corcondia, chosen }
+    };
+    let (survey, channels) = (subject.survey(settings, context)?, subject.channels());
+    let search = || Ok(nncp::rank_evidence(channels, &survey, settings, context.progress)?.iter().map(trial).collect());
+    Ok(recall_or(donors, (&survey, channels, settings), search)?.0)
+}
+
+/// A kept result, or else a new one, and which it is. One that is damaged counts as absent.
+fn recall_or<T: Serialize + DeserializeOwned>(
+    donors: &dyn Donors,
+    key: FitKey,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, bool)> {
+    if let Some(kept) = donors.recall(key).and_then(|kept| T::deserialize(kept).ok()) {
+        return Ok((kept, true));
+    }
+    let result = work()?;
+    donors.keep(key, &serde_json::to_value(&result).map_err(Error::failed)?).map(|()| (result, false))
+}
+
+struct Visits<'a> {
+    donors: &'a dyn Donors,
+    names: &'a [String],
+    context: &'a Context<'a>,
+    /// The channels of the first donor.
+    first: Option<Channels>,
+}
+
+impl Visits<'_> {
+    /// Opens a donor and does `work` on it, with its name on the progress bar and in any refusal.
+    fn visit<T>(&mut self, index: usize, work: impl FnOnce(&Subject, &Context) -> Result<T>) -> Result<T> {
+        let (name, count) = (&self.names[index], self.names.len());
+        let progress = &Labelled { label: format!("{name} ({} of {count})", index + 1), inner: self.context.progress };
+        let subject = self.donors.open(index, progress).map_err(|error| error.about(name))?;
+        let first = self.first.get_or_insert_with(|| subject.channels().clone());
+        check_alike(subject.channels(), first, &self.names[0])
+            .and_then(|()| work(&subject, &Context { progress, ..self.context.clone() }))
+            .map_err(|error| error.in_any(subject.input().and_then(|input| input.file.as_deref())).about(name))
+    }
+}
+
+/// Puts a donor's name in front of all that is said about it.
+struct Labelled<'a> {
+    label: String,
+    inner: &'a dyn Progress,
+}
+
+impl Progress for Labelled<'_> {
+    fn stage(&self, name: &str, steps: Option<u64>) {
+        self.inner.stage(&format!("{}: {name}", self.label), steps);
+    }
+
+    fn advance(&self, steps: u64) {
+        self.inner.advance(steps);
+    }
+
+    fn note(&self, message: Message) {
+        self.inner.note(message![&self.label, ": ", message]);
+    }
+
+    fn cancelled(&self) -> bool {
+        self.inner.cancelled()
+    }
+}

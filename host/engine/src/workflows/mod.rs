@@ -1,0 +1,16 @@
+//! From corrected inputs to an [`Analysis`](crate::analysis::Analysis) and its maps.
+//!
+//! Every front end calls these, so each chain of methods is written once.
+
+pub mod classify;
+pub mod compare;
+mod context;
+mod features;
+pub mod lifetime;
+pub mod nmf;
+pub mod nncp;
+#[cfg(test)]
+mod tests;
+pub mod unmix;
+
+pub use context::{Context, map_abundances};

@@ -1,0 +1,159 @@
+//! Specialises the shaders to the data and the rank, and sizes what they write.
+
+use fluomix_core::MAX_RANK;
+use fluomix_engine::backend::{ADMM_ITERATIONS, ADMM_TOLERANCE, Rule};
+
+use super::packing::{Encoding, TILE};
+use super::unroll::unroll;
+
+/// Stands in a map for the residual of a pixel that is left to the CPU.
+pub const DEFERRED: f32 = -1.0;
+/// Stands in a map for the residual of a pixel with no values.
+pub const EXCLUDED: f32 = -2.0;
+/// The bytes of a `vec4f`.
+pub const VECTOR_BYTES: usize = 16;
+/// The length of a chunk's list of deferred pixels. With its count it fills whole vectors.
+pub const DEFERRED_LIMIT: usize = 8191;
+
+/// The runs that are added in `f32` before the host takes over in `f64`.
+const FOLD: usize = 32;
+/// The most tiles that a workgroup takes.
+const LONGEST_RUN: usize = 8;
+/// The slots that are added at a time when a tile does not fit in workgroup memory.
+const WIDEST_SLAB: usize = 16;
+/// Lavapipe ends a thread's loops after this many iterations.
+const LOOP_LIMIT: usize = 65_535;
+
+/// What a shader writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Sums,
+    Maps,
+}
+
+/// Everything that a shader's source depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shader {
+    pub encoding: Encoding,
+    pub channels: usize,
+    pub rank: usize,
+    pub rule: Rule,
+    pub product: Product,
+    pub workgroup_bytes: usize,
+}
+
+impl Shader {
+    pub fn bands(&self) -> usize {
+        self.channels.div_ceil(4)
+    }
+
+    /// The bands, and the vectors that hold a pixel's abundances and a 1.
+    pub fn slots(&self) -> usize {
+        self.bands() + (self.rank + 1).div_ceil(4)
+    }
+
+    /// The slots that workgroup memory holds at a time. If that is all, each value is read once.
+    fn slab(&self) -> usize {
+        let solutions = TILE * (self.slots() - self.bands()) * VECTOR_BYTES;
+        let room = (self.workgroup_bytes - solutions) / ((TILE + 1) * self.encoding.quad_bytes());
+        if self.slots() <= room.min(TILE) { self.slots() } else { 1 << room.min(WIDEST_SLAB).ilog2() }
+    }
+
+    fn slabs(&self) -> usize {
+        self.slots().div_ceil(self.slab())
+    }
+
+    /// The tiles that a workgroup takes.
+    fn run(&self) -> usize {
+        // Loops over bands and slots, and ADMM with the few sweeps that a simplex takes.
+        let iterations_a_tile = 5 * self.slots() + 6 * ADMM_ITERATIONS;
+        (LOOP_LIMIT / iterations_a_tile).clamp(1, LONGEST_RUN)
+    }
+
+    fn runs(&self, pixels: usize) -> usize {
+        pixels.div_ceil(self.run() * TILE)
+    }
+
+    /// The vectors in one fold of the sums.
+    pub fn fold_vectors(&self) -> usize {
+        (self.rank + 1) * self.slots()
+    }
+
+    pub fn folds(&self, pixels: usize) -> usize {
+        self.runs(pixels).div_ceil(FOLD)
+    }
+
+    /// The size of the partial sums or the maps of this many pixels.
+    pub fn output_bytes(&self, pixels: usize) -> usize {
+        match self.product {
+            Product::Sums => self.runs(pixels) * self.slabs() * (self.rank + 1) * TILE * VECTOR_BYTES,
+            Product::Maps => pixels * (self.rank + 1) * size_of::<f32>(),
+        }
+    }
+
+    /// The size of the list of deferred pixels, and the folds, of this many pixels.
+    pub fn report_bytes(&self, pixels: usize) -> usize {
+        (1 + DEFERRED_LIMIT) * size_of::<u32>() + self.folds(pixels) * self.fold_vectors() * VECTOR_BYTES
+    }
+
+    /// The entry points in the order that they run, each with its workgroups for this many pixels.
+    pub fn stages(&self, pixels: usize) -> Vec<(&'static str, [usize; 2])> {
+        match self.product {
+            Product::Sums => vec![
+                ("sum_runs", [self.runs(pixels), 1]),
+                ("fold_runs", [self.fold_vectors().div_ceil(TILE), self.folds(pixels)]),
+            ],
+            Product::Maps => vec![("invert", [pixels.div_ceil(TILE), 1])],
+        }
+    }
+
+    /// The WGSL.
+    pub fn source(&self) -> String {
+        let counts = [
+            ("CHANNELS", self.channels),
+            ("BANDS", self.bands()),
+            ("RANK", self.rank),
+            ("MAX_RANK", MAX_RANK),
+            ("TILE", TILE),
+            ("SLOTS", self.slots()),
+            ("SLAB", self.slab()),
+            ("SLABS", self.slabs()),
+            ("RUN", self.run()),
+            ("FOLD", FOLD),
+            ("DEFERRED_LIMIT", DEFERRED_LIMIT),
+            ("ADMM_ITERATIONS", ADMM_ITERATIONS),
+        ];
+        let numbers = [("ADMM_TOLERANCE", ADMM_TOLERANCE), ("DEFERRED", DEFERRED), ("EXCLUDED", EXCLUDED)];
+        let switches = [("ADMM", self.rule != Rule::Nnls), ("SUM_TO_ONE", self.rule == Rule::AdmmSumToOne)];
+        let constants = [
+            counts.map(|(name, value)| format!("const {name} = {value}u;\n")).concat(),
+            numbers.map(|(name, value)| format!("const {name} = {value:e}f;\n")).concat(),
+            switches.map(|(name, value)| format!("const {name} = {value};\n")).concat(),
+        ];
+        let entries = match self.product {
+            Product::Sums => include_str!("shaders/sums.wgsl"),
+            Product::Maps => include_str!("shaders/maps.wgsl"),
+        };
+        let shared = [
+            include_str!("shaders/pixels.wgsl"),
+            include_str!("shaders/solve.wgsl"),
+            include_str!("shaders/admm.wgsl"),
+        ];
+        constants.concat() + &self.widening() + &unroll(&(shared.concat() + entries), &[("RANK", self.rank)])
+    }
+
+    fn widening(&self) -> String {
+        let (quad, widened) = match self.encoding {
+            Encoding::U8 => ("u32", "vec4f((vec4(quad) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu))"),
+            Encoding::U16 => ("vec2u", "vec4f((quad.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu))"),
+            Encoding::I16 => ("vec2u", "vec4f(bitcast<vec4i>(quad.xxyy << vec4(16u, 0u, 16u, 0u)) >> vec4(16u))"),
+            Encoding::F32 => ("vec4u", "bitcast<vec4f>(quad)"),
+        };
+        let is_number = if self.encoding == Encoding::F32 { "is_finite(quad)" } else { "vec4(true)" };
+        format!(
+            "alias Quad = {quad};\n\
+             fn widen(quad: Quad) -> vec4f {{ return {widened}; }}\n\
+             fn is_number(quad: Quad) -> vec4<bool> {{ return {is_number}; }}\n"
+        )
+    }
+}

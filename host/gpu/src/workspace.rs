@@ -1,0 +1,153 @@
+//! The buffers that one shader works in: what goes into them, the dispatches, and what comes back.
+
+use fluomix_core::pass::Mixing;
+use fluomix_engine::Result;
+use fluomix_engine::backend::Sums;
+use fluomix_engine::model::MAX_RANK;
+use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePipeline};
+
+use super::chunks::{Chunk, Chunks};
+use super::device::Group;
+use super::shader::{DEFERRED_LIMIT, Product, Shader, VECTOR_BYTES};
+
+/// The most by which signatures and missing values together may magnify rounding errors.
+const WORST_MAGNIFICATION: f32 = 500.0;
+/// The size of `Mixing` in the shaders: four matrices, the scales, and two limits with padding.
+const MIXING_VALUES: usize = (4 * MAX_RANK + 1) * MAX_RANK + 4;
+
+/// What the shaders made of a chunk.
+pub struct Report {
+    pub sums: Sums,
+    /// The pixels that the sums leave out, in rising order.
+    pub deferred: Vec<usize>,
+}
+
+pub struct Workspace {
+    pub shader: Shader,
+    pipelines: Vec<ComputePipeline>,
+    bindings: BindGroup,
+    mixing: Buffer,
+    bands: Buffer,
+    /// Partial sums, or maps.
+    output: Buffer,
+    report: Buffer,
+    /// The reports of all chunks, or the maps of one.
+    readback: Buffer,
+    stream: Option<Buffer>,
+}
+
+impl Workspace {
+    pub fn new(chunks: &Chunks, shader: Shader) -> Result<Self> {
+        let (device, pixels) = (&chunks.device, chunks.largest());
+        device.check()?;
+        let (written, read) = (BufferUsages::COPY_DST, BufferUsages::COPY_SRC);
+        let mixing = device.buffer(MIXING_VALUES * size_of::<f32>(), BufferUsages::UNIFORM | written);
+        let bands =
+            device.buffer(shader.bands() * 2 * (1 + shader.rank) * VECTOR_BYTES, BufferUsages::STORAGE | written);
+        let output = device.buffer(shader.output_bytes(pixels), BufferUsages::STORAGE | read);
+        let report = device.buffer(shader.report_bytes(pixels), BufferUsages::STORAGE | read | written);
+        let readback_bytes = match shader.product {
+            Product::Sums => chunks.iter().len() * shader.report_bytes(pixels),
+            Product::Maps => shader.output_bytes(pixels),
+        };
+        let readback = device.buffer(readback_bytes, BufferUsages::MAP_READ | written);
+        let bindings = device.bind(Group::Workspace, &[&mixing, &bands, &output, &report]);
+        let (pipelines, stream) = (device.pipelines(shader), chunks.stream_buffer());
+        device.check()?;
+        Ok(Self { shader, pipelines, bindings, mixing, bands, output, report, readback, stream })
+    }
+
+    /// Sends the signatures, as `Mixing` and `Band` in the shaders.
+    pub fn load(&self, chunks: &Chunks, mixing: &Mixing) {
+        let (packing, rank) = (&chunks.packing, mixing.rank());
+        // The columns of U have unit norm on average, so this bounds its condition number.
+        let inverse = mixing.upper_inverse[..rank].iter().flat_map(|row| &row[..rank]);
+        let condition = (rank as f32 * inverse.map(|entry| entry * entry).sum::<f32>()).sqrt();
+        let limits = [packing.saturation(), WORST_MAGNIFICATION / condition, 0.0, 0.0];
+        let matrices = [mixing.upper, mixing.upper_inverse, mixing.scaled_gram, mixing.relaxation];
+        let uniform = [matrices.as_flattened().as_flattened(), &mixing.scale, &limits].concat();
+        chunks.device.queue.write_buffer(&self.mixing, 0, bytemuck::cast_slice(&uniform));
+
+        let mut bands = vec![[0.0_f32; 4]; self.bands.size() as usize / VECTOR_BYTES];
+        for channel in 0..mixing.channels() {
+            let scale = packing.scale(channel);
+            let rows = [mixing.basis, mixing.signatures].map(|matrix| &matrix[channel * mixing.width()..][..rank]);
+            let entries = [scale.offset, scale.gain].into_iter().chain(rows.into_iter().flatten().copied());
+            for (vector, entry) in bands[channel / 4 * 2 * (1 + rank)..].iter_mut().zip(entries) {
+                vector[channel % 4] = entry;
+            }
+        }
+        chunks.device.queue.write_buffer(&self.bands, 0, bytemuck::cast_slice(&bands));
+    }
+
+    /// Runs a pass, with one read-back. A chunk has no report if its sums cannot be used.
+    pub fn sums(&self, chunks: &Chunks) -> Result<Vec<Option<Report>>> {
+        let (device, stride) = (&chunks.device, self.report.size());
+        let mut encoder = device.encoder();
+        for (place, chunk) in (0..).zip(chunks.iter()) {
+            if self.stream.is_some() {
+                // What reads the stream buffer has to be in the queue before the buffer is refilled.
+                device.queue.submit([std::mem::replace(&mut encoder, device.encoder()).finish()]);
+            }
+            encoder.clear_buffer(&self.report, 0, Some(size_of::<u32>() as u64));
+            self.dispatch(&mut encoder, chunks, chunk)?;
+            encoder.copy_buffer_to_buffer(&self.report, 0, &self.readback, place * stride, stride);
+        }
+        device.queue.submit([encoder.finish()]);
+        device.read(&self.readback, self.readback.size() as usize, |bytes| {
+            chunks
+                .iter()
+                .zip(bytes.chunks_exact(stride as usize))
+                .map(|(chunk, bytes)| self.parse(chunk, bytes))
+                .collect()
+        })
+    }
+
+    /// Replaces the contents of `maps` with the planes that the shader writes for this chunk.
+    pub fn maps(&self, chunks: &Chunks, chunk: &Chunk, maps: &mut Vec<f32>) -> Result<()> {
+        let (device, bytes) = (&chunks.device, self.shader.output_bytes(chunk.pixels.len()));
+        let mut encoder = device.encoder();
+        self.dispatch(&mut encoder, chunks, chunk)?;
+        encoder.copy_buffer_to_buffer(&self.output, 0, &self.readback, 0, bytes as u64);
+        device.queue.submit([encoder.finish()]);
+        device.read(&self.readback, bytes, |bytes| bytemuck::cast_slice(bytes).clone_into(maps))
+    }
+
+    fn dispatch(&self, encoder: &mut CommandEncoder, chunks: &Chunks, chunk: &Chunk) -> Result<()> {
+        let pixels = chunks.bind(chunk, self.stream.as_ref())?;
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_bind_group(Group::Workspace as u32, &self.bindings, &[]);
+        pass.set_bind_group(Group::Chunk as u32, &pixels, &[]);
+        for (pipeline, (_, [x, y])) in self.pipelines.iter().zip(self.shader.stages(chunk.pixels.len())) {
+            pass.set_pipeline(pipeline);
+            pass.dispatch_workgroups(x as u32, y as u32, 1);
+        }
+        Ok(())
+    }
+
+    /// Reads `Report` in the shader. `None` unless its sums are finite and account for every pixel.
+    fn parse(&self, chunk: &Chunk, bytes: &[u8]) -> Option<Report> {
+        let Shader { channels, rank, .. } = self.shader;
+        let (list, folds) = bytemuck::cast_slice::<u8, u32>(bytes).split_at(1 + DEFERRED_LIMIT);
+        let mut deferred: Vec<_> =
+            list[1..].get(..list[0] as usize)?.iter().map(|&pixel| chunk.pixels.start + pixel as usize).collect();
+        // The list fills in whatever order the threads run.
+        deferred.sort_unstable();
+
+        let mut totals = vec![0.0; 4 * self.shader.fold_vectors()];
+        for fold in folds.chunks_exact(totals.len()).take(self.shader.folds(chunk.pixels.len())) {
+            totals.iter_mut().zip(fold).for_each(|(total, &bits)| *total += f64::from(f32::from_bits(bits)));
+        }
+        // A column for each abundance, then one of squares. Below the channels come b and a 1.
+        let totals = nalgebra::DMatrix::from_vec(4 * self.shader.slots(), rank + 1, totals);
+        let (abundances, one) = (4 * self.shader.bands(), 4 * self.shader.bands() + rank);
+        let sums = Sums {
+            residual_by_abundance: totals.view((0, 0), (channels, rank)).into(),
+            abundance_gram: totals.view((abundances, 0), (rank, rank)).into(),
+            abundance: totals.row(one).columns(0, rank).transpose(),
+            squared_error: totals.view((0, rank), (channels, 1)).sum(),
+        };
+        let complete = totals[(one, rank)] + deferred.len() as f64 == chunk.pixels.len() as f64;
+        (complete && totals.iter().all(|total| total.is_finite())).then_some(Report { sums, deferred })
+    }
+}

@@ -1,0 +1,79 @@
+//! The corrections that a user asks for, directly or in an experiment file.
+
+use std::convert::Infallible;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use fluomix_engine::array::Array;
+use fluomix_engine::corrections::{Align, Baseline, Saturation};
+use serde::{Deserialize, Serialize};
+
+use crate::read::Given;
+
+/// A calibration image, or one number that stands for all its values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number or a file name")]
+pub enum Reference {
+    /// The same value everywhere.
+    Constant(f64),
+    /// An image.
+    Image(Given<Array>),
+}
+
+impl FromStr for Reference {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(text.parse().map_or_else(|_| Self::Image(Given::File(text.into())), Self::Constant))
+    }
+}
+
+/// The corrections asked for. What is left out comes from the experiment file, or else the model.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Settings {
+    /// What is subtracted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dark: Option<Reference>,
+    /// What is divided by: an image of an even target, or gains near 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flat: Option<Reference>,
+    /// Which stored values are missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saturation: Option<Saturation>,
+    /// How the level before the pulse is taken from decays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+    /// Zero at the pixels to exclude.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mask: Option<Given<Array>>,
+    /// Whether each excitation's stack is shifted onto the first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub register: bool,
+    /// How decays are shifted onto one time origin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub align: Option<Align>,
+    /// The side of the squares of pixels that are averaged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bin: Option<NonZeroUsize>,
+    /// Pixels whose corrected values add up to less are excluded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
+}
+
+impl Settings {
+    /// These settings, with those of `fallback` where one is left out.
+    #[must_use]
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            dark: self.dark.or(fallback.dark),
+            flat: self.flat.or(fallback.flat),
+            saturation: self.saturation.or(fallback.saturation),
+            baseline: self.baseline.or(fallback.baseline),
+            mask: self.mask.or(fallback.mask),
+            register: self.register || fallback.register,
+            align: self.align.or(fallback.align),
+            bin: self.bin.or(fallback.bin),
+            threshold: self.threshold.or(fallback.threshold),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading and correcting an input.
+
+use fluomix_engine::analysis::regions::Regions;
+use fluomix_engine::array::{Array, Axis, AxisKind};
+use fluomix_engine::corrections::{self, Census, Corrections, Input, Raw, Saturation, Sensitivity};
+use fluomix_engine::model::Model;
+use fluomix_engine::progress::Progress;
+use fluomix_engine::{Error, Result};
+use serde::Serialize;
+
+use super::frames::{self, FrameReader};
+use crate::experiment::{Experiment, Settings};
+use crate::memory::{Memory, limited};
+use crate::read::{self, Given};
+
+/// An image, a series, an experiment file or an array in memory.
+pub type Data = Given<Array>;
+
+/// How to read and correct an input.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Options {
+    /// What the file does not say.
+    #[serde(flatten)]
+    pub read: read::Options,
+    /// The corrections asked for.
+    #[serde(flatten)]
+    pub corrections: Settings,
+}
+
+/// The array as it is read, or as an experiment file assembles it. Nothing is corrected.
+pub fn open(data: &Data, options: &read::Options) -> Result<Experiment> {
+    let array = match data {
+        Given::File(path) if Experiment::is_named_by(path) => return Experiment::read(path, options),
+        Given::File(path) => read::open(path, options)?,
+        Given::Value(array) => options.apply(array.clone())?,
+    };
+    Ok(Experiment { array, sensitivity: Sensitivity::default(), settings: Settings::default() })
+}
+
+/// Counts an array's missing and clipped values. Its axes need no names.
+pub fn census(array: &Array, saturation: Saturation, memory: &Memory, progress: &dyn Progress) -> Result<Census> {
+    if array.values.is_empty() {
+        return Ok(Census::default());
+    }
+    let line = Array { axes: vec![Axis::new(AxisKind::Sample, array.values.len())], strides: vec![1], ..array.clone() };
+    let raw = Raw::new(if array.unrecorded.is_empty() { &line } else { array })?;
+    corrections::census(&limited(raw, memory), saturation, progress)
+}
+
+/// Reads and corrects an input.
+pub fn load(data: &Data, options: &Options, progress: &dyn Progress) -> Result<Input> {
+    correct(open(data, &options.read)?, data, Corrections::default(), options, progress)
+}
+
+/// Reads and corrects inputs that one model is to cover. The model stores the first's corrections.
+pub fn load_all(all: &[Data], options: &Options, progress: &dyn Progress) -> Result<Vec<Input>> {
+    let mut inputs: Vec<Input> = Vec::new();
+    for data in all {
+        let (experiment, mut shared) = (open(data, &options.read)?, Corrections::default());
+        if let Some(first) = inputs.first().map(|first| &first.corrections) {
+            let unshared =
+                [experiment.sensitivity.beyond(&first.sensitivity), first.sensitivity.beyond(&experiment.sensitivity)];
+            if let Some(name) = unshared.concat().first() {
+                let other = all[0].path().map_or("the first".into(), |path| path.to_string_lossy());
+                let message = format!("only one of this input and {other} is corrected for {name}; give it for both");
+                return Err(Error::input(message).in_any(data.path()));
+            }
+            shared.reference_decay.clone_from(&first.reference_decay);
+        }
+        inputs.push(correct(experiment, data, shared, options, progress)?);
+    }
+    if inputs.is_empty() { Err(Error::input("give at least one input")) } else { Ok(inputs) }
+}
+
+/// Reads an input and corrects it as the model's data were. A correction that the options or the
+/// experiment file give takes the place of the model's.
+pub fn load_for_model(data: &Data, model: &Model, options: &Options, progress: &dyn Progress) -> Result<Input> {
+    let (mut experiment, saved) = (open(data, &options.read)?, &model.corrections);
+    let mut check = || {
+        experiment.array = frames::split_bands(experiment.array.clone(), &model.channels.modes)?;
+        model.restricted_to(&Raw::new(&experiment.array)?.pixels.channels)?;
+        experiment.sensitivity.beyond(&saved.sensitivity).first().map_or(Ok(()), |name| {
+            Err(Error::input(format!(
+                "the input is corrected for {name}, but the model's data were not, so its signatures would not fit; \
+                 leave that out, or fit the model with it"
+            )))
+        })
+    };
+    check().map_err(|error| error.in_any(data.path()))?;
+    let input = correct(experiment, data, saved.clone(), options, progress)?;
+    if !saved.names().is_empty() {
+        progress.note(format!("correcting for: {}", input.corrections.names().join(", ")).into());
+    }
+    Ok(input)
+}
+
+/// Reads a label image, and checks it against the input.
+pub fn regions(labels: &Data, input: &Input, memory: &Memory) -> Result<Regions> {
+    let frame = FrameReader { axes: &input.raw.axes, memory }.read("label image", "regions", labels)?;
+    Regions::new(&frame, &input.raw.pixels.shape, input.corrections.bin).map_err(|error| labels.blame("regions", error))
+}
+
+/// Corrects an experiment as the options ask, or else as it asks itself, or else as `saved` says.
+fn correct(
+    Experiment { array, sensitivity, settings }: Experiment,
+    data: &Data,
+    saved: Corrections,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Input> {
+    let (settings, memory) = (options.corrections.clone().or(settings), &options.read.memory);
+    let run = || {
+        let (raw, frames) = (limited(Raw::new(&array)?, memory), FrameReader { axes: &array.axes, memory });
+        let corrections = frames::corrections(&settings, sensitivity, saved, &frames)?;
+        let mask = settings.mask.as_ref().map(|mask| frames.read("mask", "mask", mask)).transpose()?;
+        corrections::correct(&raw, mask.as_ref(), corrections, progress)
+    };
+    let input = Input { file: data.path().map(Into::into), ..run().map_err(|error| error.in_any(data.path()))? };
+    input.notes().into_iter().for_each(|note| progress.note(note.into()));
+    Ok(input)
+}

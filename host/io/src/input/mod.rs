@@ -1,0 +1,12 @@
+//! From what a user names, in files or in memory, to what the engine takes.
+
+pub mod curve_table;
+mod data;
+mod frames;
+pub mod references;
+pub mod response;
+mod spectra;
+
+pub use data::{Data, Options, census, load, load_all, load_for_model, open, regions};
+pub use references::begin_unmixing;
+pub use spectra::Spectra;

@@ -1,0 +1,53 @@
+//! An instrument response, from a table or from a recording.
+
+use fluomix_engine::array::{Array, AxisKind, Element};
+use fluomix_engine::message::setting;
+use fluomix_engine::methods::lifetime::Response;
+use fluomix_engine::{Error, Result, message, with_dtype};
+
+use crate::read::{self, Format, Given, curves};
+
+/// Reads a response. `var` names it in a file with several arrays.
+pub fn load(given: &Given<Array>, var: Option<String>) -> Result<Response> {
+    let options = read::Options { var, ..read::Options::default() };
+    // Instruments export tables under many extensions, so all that is no array is read as one.
+    let as_array = |path| read::contents(path, &options).ok().filter(|contents| contents.format != Format::Text);
+    let response = match given.path().map(|path| (path, as_array(path))) {
+        Some((path, None)) => curves::read(path).map(|curves| Response { curves, file: None }),
+        Some((_, Some(contents))) if contents.needs_choice && options.var.is_none() => {
+            Err(Error::input(message!["the file holds several arrays; name the response with ", setting("irf_var")]))
+        }
+        _ => given.or_read(|path| read::open(path, &options)).and_then(|array| of_array(&array)),
+    };
+    Ok(Response { file: given.path().map(Into::into), ..response.map_err(|error| given.blame("irf", error))? })
+}
+
+/// Sums a recording over its pixels. A bare array runs through time along its longest axis.
+fn of_array(array: &Array) -> Result<Response> {
+    let find = |kind| array.axes.iter().position(|axis| axis.kind == Some(kind));
+    let long: Vec<usize> = (0..array.axes.len()).filter(|&axis| array.axes[axis].len > 1).collect();
+    let longest = long.iter().copied().max_by_key(|&axis| array.axes[axis].len);
+    let (time, band) = match (find(AxisKind::Time), longest) {
+        _ if array.values.is_empty() => return Err(Error::input("the instrument response is empty")),
+        (Some(time), _) => (time, find(AxisKind::Emission)),
+        (None, Some(time)) if long.len() <= 2 => (time, long.iter().copied().find(|&axis| axis != time)),
+        _ => {
+            let shape = array.shape();
+            return Err(Error::input(format!(
+                "an array of shape {shape:?} is no response; give a curve, or one a band"
+            )));
+        }
+    };
+    let position = |axis: usize, index: usize| index / array.strides[axis] % array.axes[axis].len;
+    let mut sums = vec![vec![0.0; array.axes[time].len]; band.map_or(1, |band| array.axes[band].len)];
+    with_dtype!(array.values.dtype(), T => for (index, value) in array.values.slice::<T>().iter().enumerate() {
+        sums[band.map_or(0, |band| position(band, index))][position(time, index)] += value.to_f64();
+    });
+    // No response rises all the way: such a first curve lists the times of the others.
+    let times = (sums.len() > 1 && sums[0].is_sorted_by(|a, b| a < b)).then(|| sums.remove(0));
+    let mut response = Response::sampled(sums, array.axes[time].step);
+    for (curve, times) in response.curves.iter_mut().zip(times.iter().cycle()) {
+        (curve.coordinates, curve.has_coordinates) = (times.clone(), true);
+    }
+    Ok(response)
+}

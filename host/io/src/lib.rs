@@ -1,0 +1,10 @@
+//! The files that fluomix reads and writes.
+//!
+//! [`read`] turns a file into an array or a table, and an [`experiment`] file joins several.
+//! [`input`] gives the engine whatever a user names, and [`output`] fills a folder.
+
+pub mod experiment;
+pub mod input;
+pub mod memory;
+pub mod output;
+pub mod read;

@@ -1,0 +1,9 @@
+//! One job's memory: room for decoded values, and a limit on what is resident.
+
+mod budget;
+mod buffer;
+mod resident;
+
+pub use budget::{Memory, MemoryLimit};
+pub use buffer::{Buffer, RESIDENT_BYTES};
+pub use resident::limited;

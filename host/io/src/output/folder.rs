@@ -1,0 +1,245 @@
+//! The output folder, filled all at once or not at all.
+//!
+//! Files are written to a hidden staging folder inside it, and renamed when all are complete.
+//! summary.json lists them and shares their modification time, which tells a later, forced run what
+//! it may remove.
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::ops::Deref;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use fluomix_engine::message::{set_to, setting};
+use fluomix_engine::progress::Progress;
+use fluomix_engine::{Error, Result, message};
+use serde::Deserialize;
+
+use super::file::{cannot_write, unusable};
+use super::{Directory, Summary};
+use crate::experiment::Experiment;
+use crate::read;
+
+const SUMMARY: &str = "summary.json";
+const STAGING: &str = ".fluomix-partial";
+/// Where, in the staging folder, earlier results wait until the new ones are all in place.
+const ASIDE: &str = "old";
+/// Any of these marks a folder as holding results.
+const RESULTS: [&str; 5] = [SUMMARY, "report.html", "model.json", "abundance.ome.tif", "scores.csv"];
+
+/// An output folder being filled. Dropping it without [`Folder::commit`] leaves things as they were.
+pub struct Folder {
+    top: Directory,
+    force: bool,
+    lock: Option<File>,
+    /// The folders that had to be made, innermost first.
+    made: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// Claims the folder. Call this before the long work, so that a refusal comes at once. Earlier
+    /// results need `force`, and go once the new ones are complete.
+    pub fn create(out: &Path, force: bool) -> Result<Self> {
+        if !force && RESULTS.iter().any(|name| out.join(name).exists()) {
+            return Err(occupied("results", out));
+        }
+        if out.is_file() {
+            return Err(Error::input(message!["this is a file, and ", setting("out"), " names a folder"]).in_file(out));
+        }
+        let made = out.ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned).collect();
+        let staging = out.join(STAGING);
+        fs::create_dir_all(&staging).map_err(unusable(out))?;
+        let lock = File::create(staging.join("lock")).map_err(unusable(out))?;
+        // Some network file systems have no locks. Only a lock that is held is a reason to stop.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(Error::input(message![
+                "another run is writing to this folder; choose another ",
+                setting("out")
+            ])
+            .in_file(out));
+        }
+        let top = Directory { staged: staging.join("new"), destination: out.to_owned() };
+        let folder = Self { top, force, lock: Some(lock), made };
+        if folder.staged.exists() {
+            // A killed run left it.
+            fs::remove_dir_all(&folder.staged).map_err(unusable(out))?;
+        }
+        folder.settle_aside().map_err(unusable(out))?;
+        fs::create_dir(&folder.staged).map_err(unusable(out))?;
+        Ok(folder)
+    }
+
+    /// Writes the summary, and gives every file its final name.
+    pub fn commit(self, summary: &Summary, progress: &dyn Progress) -> Result<()> {
+        let out = self.path();
+        let mut files = list_files(&self.staged).map_err(cannot_write(out))?;
+        let mut summary = summary.clone();
+        summary.set("files", files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
+        self.json(SUMMARY, &summary)?;
+        files.push(SUMMARY.into());
+        progress.step(0)?;
+        stamp(files.iter().map(|file| self.staged.join(file)));
+
+        let mut displaced: Vec<PathBuf> = files.iter().rev().filter(|file| out.join(file).exists()).cloned().collect();
+        if let Some(folder) = displaced.iter().map(|file| out.join(file)).find(|path| path.is_dir()) {
+            return Err(Error::input(message![
+                "this folder is in the way of a result; choose another ",
+                setting("out")
+            ])
+            .in_file(&folder));
+        }
+        if let Some(file) = displaced.first().filter(|_| !self.force) {
+            return Err(occupied(file.display(), out));
+        }
+        let inputs = inputs(&summary);
+        // A model is read whole before the run, and is written back with all that it held.
+        let is_input = |file: &&PathBuf| !file.ends_with("model.json") && is_among(&out.join(file), &inputs);
+        if let Some(file) = displaced.iter().find(is_input) {
+            return Err(Error::input(message!["a result would replace this input; choose another ", setting("out")])
+                .in_file(&out.join(file)));
+        }
+        let stale = self.stale_files(&files, &inputs);
+        displaced.extend(stale.iter().cloned());
+
+        let leaving = displaced.iter().map(|file| (out.join(file), out.join(STAGING).join(ASIDE).join(file)));
+        let arriving = files.iter().map(|file| (self.staged.join(file), out.join(file)));
+        rename_all(&leaving.chain(arriving).collect::<Vec<_>>()).map_err(cannot_write(out))?;
+        for file in &stale {
+            let parents = file.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+            remove_if_empty(parents.map(|parent| out.join(parent)));
+        }
+        let report = Some(out.join("report.html")).filter(|report| report.exists());
+        progress.note(format!("Wrote {}", report.as_deref().unwrap_or(out).display()).into());
+        Ok(())
+    }
+
+    /// Clears the earlier results that were set aside. summary.json leaves first and arrives last,
+    /// so without one the exchange was cut short, and they go back.
+    fn settle_aside(&self) -> io::Result<()> {
+        let (out, aside) = (self.path(), self.path().join(STAGING).join(ASIDE));
+        if !aside.exists() {
+            return Ok(());
+        }
+        if !out.join(SUMMARY).exists() {
+            let mut files = list_files(&aside)?;
+            files.sort_by_key(|file| file == Path::new(SUMMARY));
+            files.iter().try_for_each(|file| fs::rename(aside.join(file), out.join(file)))?;
+        }
+        fs::remove_dir_all(aside)
+    }
+
+    /// The earlier run's results that `fresh` does not replace. A file stays if the user has changed
+    /// it since or if this run names it, and simulated data stay because they are inputs.
+    fn stale_files(&self, fresh: &[PathBuf], inputs: &HashSet<PathBuf>) -> Vec<PathBuf> {
+        #[derive(Deserialize)]
+        struct Earlier {
+            command: String,
+            files: Vec<PathBuf>,
+        }
+        let out = self.path();
+        let earlier = fs::read(out.join(SUMMARY)).ok().and_then(|json| serde_json::from_slice::<Earlier>(&json).ok());
+        let Some(earlier) = earlier.filter(|earlier| earlier.command != "simulate") else {
+            return Vec::new();
+        };
+        let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+        let written = modified(&out.join(SUMMARY)).filter(|&time| time == whole_milliseconds(time));
+        let inside = |file: &PathBuf| file.components().all(|part| matches!(part, Component::Normal(_)));
+        let disposable = |file: &PathBuf| {
+            let path = out.join(file);
+            path.is_file() && written.is_some() && modified(&path) == written && !is_among(&path, inputs)
+        };
+        earlier.files.into_iter().filter(|file| inside(file) && !fresh.contains(file) && disposable(file)).collect()
+    }
+}
+
+impl Deref for Folder {
+    type Target = Directory;
+
+    fn deref(&self) -> &Directory {
+        &self.top
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // Windows removes no open file. What cannot be removed is hidden, and the next run clears it.
+        let settled = self.settle_aside();
+        drop(self.lock.take());
+        if settled.is_ok() {
+            let _ = fs::remove_dir_all(self.path().join(STAGING));
+        }
+        remove_if_empty(self.made.drain(..));
+    }
+}
+
+/// Every file that the summary names: itself, by a folder or pattern, or through an experiment file.
+fn inputs(summary: &Summary) -> HashSet<PathBuf> {
+    let named = summary.texts().flat_map(|text| Experiment::paths(text).into_iter().chain([text.to_owned()]));
+    named
+        .flat_map(|path| read::expand(&path).unwrap_or_default())
+        .filter_map(|file| fs::canonicalize(file).ok())
+        .collect()
+}
+
+fn is_among(path: &Path, files: &HashSet<PathBuf>) -> bool {
+    fs::canonicalize(path).is_ok_and(|path| files.contains(&path))
+}
+
+fn whole_milliseconds(time: SystemTime) -> SystemTime {
+    time - Duration::from_nanos(
+        time.duration_since(UNIX_EPOCH).map_or(0, |age| u64::from(age.subsec_nanos() % 1_000_000)),
+    )
+}
+
+/// Gives the files one modification time, of a roundness that editing or copying them will not
+/// repeat. Where that fails, a later run merely keeps them.
+fn stamp(files: impl Iterator<Item = PathBuf>) {
+    let now = whole_milliseconds(SystemTime::now());
+    for file in files {
+        let _ = File::options().write(true).open(file).and_then(|file| file.set_modified(now));
+    }
+}
+
+fn occupied(what: impl std::fmt::Display, out: &Path) -> Error {
+    Error::input(message![
+        "this folder already holds {what}; choose another ",
+        setting("out"),
+        ", or add ",
+        set_to("force", true)
+    ])
+    .in_file(out)
+}
+
+fn remove_if_empty(folders: impl Iterator<Item = PathBuf>) {
+    for folder in folders {
+        let _ = fs::remove_dir(folder);
+    }
+}
+
+/// Every file under `folder`, relative to it and sorted.
+fn list_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = PathBuf::from(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            files.extend(list_files(&entry.path())?.iter().map(|file| name.join(file)));
+        } else {
+            files.push(name);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Makes every move, or undoes those made as far as it can.
+fn rename_all(moves: &[(PathBuf, PathBuf)]) -> io::Result<()> {
+    for (index, (from, to)) in moves.iter().enumerate() {
+        if let Err(error) = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)) {
+            let _ = moves[..index].iter().rev().try_for_each(|(from, to)| fs::rename(to, from));
+            return Err(error);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! A text table of numbers as an array.
+
+use fluomix_engine::Result;
+use fluomix_engine::array::{Array, Axis, AxisKind};
+
+use crate::read::source::Source;
+use crate::read::table::Table;
+
+/// The rows and columns are y and x if the file `is_image`, as SPCImage's `.asc` exports are.
+pub fn read(source: &Source, is_image: bool) -> Result<Array> {
+    let table = Table::numeric(source.bytes())?;
+    let (height, width) = (table.rows.len(), table.width());
+    let mut values = Vec::with_capacity(height * width);
+    for row in &table.rows {
+        for column in 0..width {
+            values.push(table.number(row, column)?.unwrap_or(f64::NAN));
+        }
+    }
+    let axis = |kind, len| if is_image { Axis::new(kind, len) } else { Axis::unnamed(len) };
+    Ok(Array::row_major(values, vec![axis(AxisKind::Y, height), axis(AxisKind::X, width)]))
+}

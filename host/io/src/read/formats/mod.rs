@@ -1,0 +1,150 @@
+//! One reader for each format, and the choice among them.
+
+mod envi;
+mod hdf5;
+mod mat5;
+mod matrix;
+mod microscope;
+mod npy;
+mod png;
+mod ptu;
+mod sdt;
+
+use std::fmt;
+use std::path::Path;
+
+use fluomix_engine::message::setting;
+use fluomix_engine::{Error, Result, message};
+
+use super::Options;
+use super::catalog::Catalog;
+use super::source::{Source, damaged};
+
+/// A kind of file that holds arrays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// NumPy's array.
+    Npy,
+    /// NumPy's archive of arrays.
+    Npz,
+    /// MATLAB up to `-v7`.
+    Mat5,
+    /// MATLAB's `-v7.3`.
+    Mat73,
+    /// HDF5.
+    Hdf5,
+    /// TIFF and BigTIFF: plain, ImageJ, OME and Zeiss LSM.
+    Tiff,
+    /// Zeiss CZI.
+    Czi,
+    /// Leica LIF.
+    Lif,
+    /// Nikon ND2.
+    Nd2,
+    /// Becker & Hickl SDT.
+    Sdt,
+    /// PicoQuant PTU.
+    Ptu,
+    /// An ENVI header or its file of values.
+    Envi,
+    /// PNG.
+    Png,
+    /// Rows of numbers.
+    Text,
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+impl Format {
+    /// Tells the format by a file's first bytes or, where it has no signature, by its name.
+    pub(super) fn of(path: &Path, bytes: &[u8]) -> Result<Self> {
+        const SIGNATURES: [(&[u8], Format); 13] = [
+            (b"\x93NUMPY", Format::Npy),
+            (b"PK\x03\x04", Format::Npz),
+            (b"MATLAB 5.0", Format::Mat5),
+            (b"MATLAB 7.3", Format::Mat73),
+            (b"\x89HDF\r\n\x1a\n", Format::Hdf5),
+            (b"\x89PNG", Format::Png),
+            (b"PQTTTR", Format::Ptu),
+            (b"II*\0", Format::Tiff),
+            (b"MM\0*", Format::Tiff),
+            (b"II+\0", Format::Tiff),
+            (b"MM\0+", Format::Tiff),
+            (b"ZISRAWFILE", Format::Czi),
+            (b"\xda\xce\xbe\x0a", Format::Nd2),
+        ];
+        if let Some(&(_, format)) = SIGNATURES.iter().find(|(signature, _)| bytes.starts_with(signature)) {
+            return Ok(format);
+        }
+        match extension(path).as_str() {
+            "sdt" => Ok(Self::Sdt),
+            "hdr" => Ok(Self::Envi),
+            // A block of the user's own may stand before the signature.
+            "h5" | "hdf5" | "hdf" => Ok(Self::Hdf5),
+            "lif" => Ok(Self::Lif),
+            "nd2" => Ok(Self::Nd2),
+            "asc" | "csv" | "tsv" | "txt" | "emn" => Ok(Self::Text),
+            "im3" => Err(Error::input(message![
+                "fluomix cannot read Nuance .im3 files. Open the cube in Nuance or inForm and save it as a series of ",
+                "TIFF images, one a wavelength; then give their folder, with ",
+                setting("emission_nm")
+            ])),
+            "mat" if matches!(bytes.get(126..128), Some(b"IM" | b"MI")) => Ok(Self::Mat5),
+            "mat" => Err(damaged("it has no header of MATLAB 5 or later; if it is whole, use `save -v7`")),
+            name @ ("npy" | "npz" | "tif" | "tiff" | "btf" | "lsm" | "czi" | "ptu" | "png") => {
+                Err(damaged(format!("it does not start as a .{name} file does")))
+            }
+            _ if envi::header_of(path).is_some() => Ok(Self::Envi),
+            _ => Err(Error::input(
+                "its format is unknown; fluomix reads TIFF, LSM, CZI, LIF, ND2, SDT, PTU, ENVI, NPY, NPZ, MAT, HDF5 and PNG",
+            )),
+        }
+    }
+
+    /// Whether a file in a folder is an image, rather than notes beside the images.
+    pub(super) fn joins_series(path: &Path) -> bool {
+        let images = ["tif", "tiff", "btf", "lsm", "czi", "lif", "nd2", "npy", "sdt", "ptu"];
+        images.contains(&extension(path).as_str())
+    }
+
+    pub(super) fn catalog<'a>(self, path: &Path, source: &'a Source, options: &Options) -> Result<Catalog<'a>> {
+        match self {
+            Self::Npy => npy::read(source).map(Catalog::single),
+            Self::Npz => npy::archive(source),
+            Self::Mat5 => mat5::catalog(source),
+            Self::Mat73 | Self::Hdf5 => hdf5::catalog(path, source, self == Self::Mat73),
+            Self::Tiff => microscope::catalog(&openreadout_tiff::TiffReader, path, &source.memory),
+            Self::Czi => microscope::catalog(&openreadout_czi::CziReader, path, &source.memory),
+            Self::Lif => microscope::catalog(&openreadout_lif::LifReader, path, &source.memory),
+            Self::Nd2 => microscope::catalog(&openreadout_nd2::Nd2Reader, path, &source.memory),
+            Self::Sdt => sdt::catalog(source),
+            Self::Ptu => ptu::read(source, options.keep_frames).map(Catalog::single),
+            Self::Envi => envi::open(path, source).map(Catalog::single),
+            Self::Png => png::read(source).map(Catalog::single),
+            Self::Text => matrix::read(source, extension(path) == "asc").map(Catalog::single),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Npy => "NPY",
+            Self::Npz => "NPZ",
+            Self::Mat5 => "MAT v5",
+            Self::Mat73 => "MAT v7.3",
+            Self::Hdf5 => "HDF5",
+            Self::Tiff => "TIFF",
+            Self::Czi => "CZI",
+            Self::Lif => "LIF",
+            Self::Nd2 => "ND2",
+            Self::Sdt => "SDT",
+            Self::Ptu => "PTU",
+            Self::Envi => "ENVI",
+            Self::Png => "PNG",
+            Self::Text => "text",
+        })
+    }
+}

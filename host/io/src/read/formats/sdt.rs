@@ -1,0 +1,235 @@
+//! Becker & Hickl's SDT: blocks of photon counts, each with a description of its measurement.
+
+use std::ops::Range;
+
+use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, volume};
+use fluomix_engine::{Error, Result};
+use zip::ZipArchive;
+
+use crate::memory::Buffer;
+use crate::read::catalog::{Catalog, Part};
+use crate::read::limits;
+use crate::read::source::ByteOrder::Little;
+use crate::read::source::{Source, damaged, expect_end, fill, padded_text, slice};
+
+/// Offsets in the file's header.
+mod header {
+    pub const REVISION: usize = 0;
+    pub const FIRST_BLOCK: usize = 14;
+    pub const BLOCKS: usize = 18;
+    pub const DESCRIPTIONS: usize = 24;
+    pub const DESCRIPTION_COUNT: usize = 28;
+    pub const DESCRIPTION_BYTES: usize = 30;
+    pub const VALID: usize = 32;
+    pub const MANY_BLOCKS: usize = 34;
+    pub const CHECKSUM: usize = 40;
+}
+
+/// Offsets in a block's header.
+mod block {
+    pub const DATA: usize = 2;
+    pub const NEXT: usize = 6;
+    pub const KIND: usize = 10;
+    pub const DESCRIPTION: usize = 12;
+    pub const DATA_BYTES: usize = 18;
+    pub const END: usize = 22;
+}
+
+/// Offsets in a description. Old files end it early.
+mod description {
+    pub const MODULE_SERIAL: usize = 20;
+    pub const TAC_RANGE_S: usize = 64;
+    pub const TAC_GAIN: usize = 68;
+    pub const TIME_BINS: usize = 82;
+    /// Width, height, and routing channels across and down, for each of the two imaging modes.
+    pub const GEOMETRIES: [usize; 2] = [173, 309];
+}
+
+/// The contents of blocks that hold decays: single ones, pages of them, and images.
+const DECAY_CONTENTS: [u16; 3] = [0x00, 0x10, 0x60];
+const ZIPPED: u16 = 0x1000;
+const LZ4: u16 = 0x4000;
+
+struct Block {
+    number: usize,
+    kind: u16,
+    data: Range<usize>,
+    dtype: Dtype,
+    axes: Vec<Axis>,
+    module_serial: String,
+}
+
+impl Block {
+    fn is_image(&self) -> bool {
+        self.axes.iter().any(|axis| axis.kind == Some(AxisKind::X))
+    }
+}
+
+pub fn catalog(source: &Source) -> Result<Catalog<'_>> {
+    let blocks = blocks(source.bytes())?;
+    // A part is a list of blocks, and the axes that they span together.
+    let mut parts: Vec<_> = blocks
+        .iter()
+        .enumerate()
+        .map(|(index, block)| (block.number.to_string(), vec![index], block.axes.clone()))
+        .collect();
+    let whole = stacked(&blocks).map(|(members, axes)| {
+        parts.push(("all".to_owned(), members, axes));
+        parts.len() - 1
+    });
+    let listed =
+        parts.iter().map(|(name, _, axes)| Part::new(name, axes.iter().map(|axis| axis.len).collect())).collect();
+    let mut catalog = Catalog::new(listed, move |part| {
+        let (_, members, axes) = &parts[part];
+        load(source, &members.iter().map(|&index| &blocks[index]).collect::<Vec<_>>(), axes.clone())
+    });
+    catalog.whole = whole;
+    Ok(catalog)
+}
+
+/// The images or, without any, the curves along one more axis, if there are several and all are alike.
+fn stacked(blocks: &[Block]) -> Option<(Vec<usize>, Vec<Axis>)> {
+    let has_images = blocks.iter().any(Block::is_image);
+    let members: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].is_image() == has_images).collect();
+    let first = &blocks[*members.first()?];
+    if members.len() == 1
+        || members.iter().any(|&index| blocks[index].axes != first.axes || blocks[index].dtype != first.dtype)
+    {
+        return None;
+    }
+    let mut axes = first.axes.clone();
+    if has_images {
+        let mut modules: Vec<_> = members.iter().map(|&index| &blocks[index].module_serial).collect();
+        modules.sort();
+        // Blocks from one module may be detectors, cycles or depths; the file does not say.
+        let are_detectors = modules.is_sorted_by(|a, b| a < b) && axes[0].kind == Some(AxisKind::Y);
+        axes.insert(0, Axis { kind: are_detectors.then_some(AxisKind::Emission), ..Axis::unnamed(members.len()) });
+    } else {
+        axes[0].len *= members.len();
+    }
+    Some((members, axes))
+}
+
+fn blocks(bytes: &[u8]) -> Result<Vec<Block>> {
+    let short = |at| Little.read::<u16>(bytes, at).map(usize::from);
+    let long = |at| Little.read::<u32>(bytes, at).map(|value| value as usize);
+    if short(header::VALID)? != 0x5555 && short(header::CHECKSUM)? != 0x55aa {
+        return Err(damaged("it has no SDT header"));
+    }
+    let count = match short(header::BLOCKS)? {
+        0x7fff => long(header::MANY_BLOCKS)?,
+        count => count,
+    };
+    limits::parts(count)?;
+    // From revision 15 the first two bytes of a block extend its offsets beyond 4 GiB.
+    let has_long_offsets = short(header::REVISION)? & 0xf == 15;
+
+    let mut blocks = Vec::new();
+    let mut at = long(header::FIRST_BLOCK)?;
+    for number in 0..count {
+        let head = slice(bytes, at, block::END)?;
+        let offset = |low, high: usize| -> Result<usize> {
+            let high = if has_long_offsets { u64::from(head[high]) << 32 } else { 0 };
+            Ok((high + long(at + low)? as u64) as usize)
+        };
+        let (start, next) = (offset(block::DATA, 0)?, offset(block::NEXT, 1)?);
+        let (kind, len) = (Little.read::<u16>(head, block::KIND)?, long(at + block::DATA_BYTES)?);
+        let which = short(at + block::DESCRIPTION)?;
+        if which >= short(header::DESCRIPTION_COUNT)? || next <= at && number + 1 < count {
+            return Err(damaged(format!("the header of block {number} points nowhere")));
+        }
+        at = next;
+        if !DECAY_CONTENTS.contains(&(kind & 0xf0)) || len == 0 {
+            continue;
+        }
+        let dtype = match kind & 0xf00 {
+            0x000 => Dtype::U16,
+            0x100 => Dtype::U32,
+            0x200 => Dtype::F64,
+            other => return Err(damaged(format!("block {number} has values of type {other:#x}"))),
+        };
+        let stored_len = match kind & (ZIPPED | LZ4) {
+            0 => len,
+            _ if next > start => next.min(bytes.len()).saturating_sub(start),
+            _ => bytes.len().saturating_sub(start),
+        };
+        slice(bytes, start, stored_len)?;
+        let description_len = short(header::DESCRIPTION_BYTES)?;
+        let description = slice(bytes, long(header::DESCRIPTIONS)? + which * description_len, description_len)?;
+        let module_serial = padded_text(slice(description, description::MODULE_SERIAL, 16)?);
+        blocks.push(Block {
+            number,
+            kind,
+            data: start..start + stored_len,
+            dtype,
+            axes: axes(description, len, dtype)?,
+            module_serial,
+        });
+    }
+    Ok(blocks)
+}
+
+/// The axes of a block of `len` bytes: an image if its size fits one, and otherwise a list of decays.
+fn axes(description: &[u8], len: usize, dtype: Dtype) -> Result<Vec<Axis>> {
+    let bins = match Little.read::<u16>(description, description::TIME_BINS)? {
+        0 => 1 << 16,
+        bins => usize::from(bins),
+    };
+    if !len.is_multiple_of(bins * dtype.size()) {
+        return Err(damaged(format!("a block of {len} bytes holds no whole number of decays of {bins} bins")));
+    }
+    let decays = len / (bins * dtype.size());
+    let range_ns = f64::from(Little.read::<f32>(description, description::TAC_RANGE_S)?) * 1e9;
+    let step = range_ns / (f64::from(Little.read::<i16>(description, description::TAC_GAIN)?) * bins as f64);
+    let time =
+        Axis { step: Some(step).filter(|&step| step > 0.0 && step.is_finite()), ..Axis::new(AxisKind::Time, bins) };
+
+    let geometries = description::GEOMETRIES
+        .map(|at| [0, 4, 8, 12].map(|field| Little.read::<u32>(description, at + field).unwrap_or(0) as usize));
+    let plain = geometries.map(|[width, height, ..]| [width, height, 1, 1]);
+    let fits =
+        |sizes: &[usize; 4]| sizes.iter().try_fold(1_usize, |count, &len| count.checked_mul(len)) == Some(decays);
+    let mut axes = match plain.into_iter().chain(geometries).find(fits) {
+        Some([width, height, across, down]) => {
+            let detectors = Some(Axis::new(AxisKind::Emission, across * down)).filter(|axis| axis.len > 1);
+            detectors.into_iter().chain([Axis::new(AxisKind::Y, height), Axis::new(AxisKind::X, width)]).collect()
+        }
+        None => vec![Axis::new(AxisKind::Sample, decays)],
+    };
+    axes.push(time);
+    Ok(axes)
+}
+
+fn load(source: &Source, blocks: &[&Block], axes: Vec<Axis>) -> Result<Array> {
+    let (dtype, each) = (blocks[0].dtype, volume(&blocks[0].axes));
+    if blocks.iter().any(|block| block.kind & LZ4 != 0) {
+        return Err(Error::input("its blocks are compressed with LZ4; save the file again with zip or no compression"));
+    }
+    if let [block] = blocks
+        && block.kind & ZIPPED == 0
+    {
+        return Ok(Array::row_major(source.values(block.data.start, each, dtype, Little)?, axes));
+    }
+    let count = limits::decoded_count(&[blocks.len(), each], dtype, source.bytes().len(), limits::COMPRESSION_RATIO)?;
+    let mut buffer = Buffer::zeroed(dtype, count, &source.memory)?;
+    for (index, block) in blocks.iter().enumerate() {
+        let mut stream = source.stream(block.data.start, block.data.len())?;
+        if block.kind & ZIPPED == 0 {
+            fill(&mut buffer, index * each, each, Little, &mut stream)?;
+            continue;
+        }
+        let mut zip = ZipArchive::new(stream).map_err(damaged)?;
+        let mut member = zip.by_index(0).map_err(damaged)?;
+        if member.size() != (each * dtype.size()) as u64 {
+            return Err(damaged(format!(
+                "block {} should have {} bytes but expands to {}",
+                block.number,
+                each * dtype.size(),
+                member.size()
+            )));
+        }
+        fill(&mut buffer, index * each, each, Little, &mut member)?;
+        expect_end(&mut member)?;
+    }
+    Ok(Array::row_major(buffer, axes))
+}

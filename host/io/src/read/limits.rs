@@ -1,0 +1,98 @@
+//! What the readers refuse before they spend time or memory on it. docs/formats.md lists these.
+
+use fluomix_engine::array::Dtype;
+use fluomix_engine::{Error, Result};
+
+/// Axes in one array.
+pub const AXES: usize = 32;
+/// Arrays, blocks or scenes in one file, and files in one series.
+pub const PARTS: usize = 100_000;
+/// Levels of structs, cells or groups.
+pub const NESTING: usize = 32;
+/// Bytes in the name of an array, with the structs or groups around it.
+const NAME_BYTES: usize = 1024;
+/// Bytes in a text table or header.
+pub const TEXT_BYTES: usize = 64 << 20;
+/// Cells in a text table, counting those that short rows leave out.
+const CELLS: usize = 5_000_000;
+/// Bytes in one array.
+const ARRAY_BYTES: u64 = 1 << 40;
+/// Any file may expand to this many bytes.
+const FREE_EXPANSION_BYTES: u64 = 512 << 20;
+/// Beyond that, how many times its size a compressed file may expand to. Deflate packs nothing but
+/// zeros 1,000 times, and dim photon counts about 50 times.
+pub const COMPRESSION_RATIO: u64 = 500;
+/// The same for a list of photons, whose histogram is mostly empty.
+pub const HISTOGRAM_RATIO: u64 = 10_000;
+
+/// The number of values in an array of this shape, if it is within the limits.
+pub fn count(shape: &[usize], dtype: Dtype) -> Result<usize> {
+    if shape.len() > AXES {
+        return Err(Error::input(format!("the array has {} axes, past the limit of {AXES}", shape.len())));
+    }
+    if shape.contains(&0) {
+        return Err(Error::input(format!("the array has shape {shape:?}, so it holds no values")));
+    }
+    let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len));
+    bytes.filter(|&bytes| bytes as u64 <= ARRAY_BYTES).map(|bytes| bytes / dtype.size()).ok_or_else(|| {
+        Error::input(format!(
+            "the header claims shape {shape:?}, past the limit of 1 TiB an array; the file is damaged, or must be split"
+        ))
+    })
+}
+
+/// [`count`] for an array that is decoded from `stored` bytes, which may expand `ratio` times.
+pub fn decoded_count(shape: &[usize], dtype: Dtype, stored: usize, ratio: u64) -> Result<usize> {
+    let count = count(shape, dtype)?;
+    expansion(stored, (count * dtype.size()) as u64, ratio)?;
+    Ok(count)
+}
+
+/// Refuses `stored` bytes that claim to hold too many `decoded` ones.
+pub fn expansion(stored: usize, decoded: u64, ratio: u64) -> Result<()> {
+    if decoded > FREE_EXPANSION_BYTES.max((stored as u64).saturating_mul(ratio)) {
+        return Err(Error::input(format!(
+            "{stored} bytes claim to expand to {decoded}, past the limit of {ratio} times; the file is damaged or \
+             all but empty"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a list of arrays or files that has grown to `count`.
+pub fn parts(count: usize) -> Result<()> {
+    if count > PARTS {
+        return Err(Error::input(format!("it has more than {PARTS} parts, which is the limit; split it")));
+    }
+    Ok(())
+}
+
+/// Refuses a text table that has grown to `count` cells.
+pub fn cells(count: usize) -> Result<()> {
+    if count > CELLS {
+        return Err(Error::input(format!(
+            "it has more than {CELLS} cells, which is the limit; save the numbers as NPY"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses the name of an array, struct or group if it is too long.
+pub fn name(name: &str) -> Result<()> {
+    if name.len() > NAME_BYTES {
+        return Err(Error::input(format!(
+            "an array's name is past the limit of {NAME_BYTES} bytes; save the array alone"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a struct, cell or group at this depth.
+pub fn nesting(depth: usize) -> Result<()> {
+    if depth > NESTING {
+        return Err(Error::input(format!(
+            "it nests more than {NESTING} levels, which is the limit; save the array alone"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! Turns files into labelled arrays and tables.
+//!
+//! [`open()`] reads any image or array. Axes that neither the file nor the [`Options`] name stay
+//! unnamed. [`table`], [`curves`] and [`sample_sheet`] read text.
+
+mod catalog;
+mod formats;
+mod given;
+mod guard;
+mod limits;
+pub mod model;
+mod options;
+mod series;
+mod source;
+mod text;
+
+pub use catalog::Part;
+pub use formats::Format;
+pub use given::Given;
+pub use guard::is_decoding;
+pub use options::{Options, Wavelengths};
+pub use series::expand;
+pub use text::{curves, sample_sheet, table};
+
+use std::path::{Path, PathBuf};
+
+use fluomix_engine::array::{Array, Axis, AxisKind, Element};
+use fluomix_engine::{Error, Result, with_dtype};
+
+use source::Source;
+
+pub(crate) use options::wavelength_setting;
+
+/// Reads a file, or the files that a folder or a pattern names as one series in natural order.
+pub fn open(path: &Path, options: &Options) -> Result<Array> {
+    let files = expand(path)?;
+    let axes = series::axes(&files, options);
+    open_files(&files, axes, options).map_err(|error| error.in_file(path))
+}
+
+/// Reads files as the emission bands of one stack, in the order given. One file is read as it is.
+pub fn open_stack(files: &[PathBuf], options: &Options) -> Result<Array> {
+    let first = files.first().ok_or_else(|| Error::input("the list of files is empty"))?;
+    open_files(files, vec![Axis::new(AxisKind::Emission, files.len())], options).map_err(|error| error.in_file(first))
+}
+
+/// What a file holds.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    /// The file's format.
+    pub format: Format,
+    /// Its arrays.
+    pub parts: Vec<Part>,
+    /// Whether [`Options::var`] must choose among them.
+    pub needs_choice: bool,
+}
+
+/// Lists the arrays in a file.
+pub fn contents(path: &Path, options: &Options) -> Result<Contents> {
+    with_catalog(path, options, |format, catalog| {
+        Ok(Contents { format, needs_choice: catalog.choice(options)?.is_none(), parts: catalog.parts.clone() })
+    })
+}
+
+fn with_catalog<T>(
+    path: &Path,
+    options: &Options,
+    consult: impl FnOnce(Format, &mut catalog::Catalog) -> Result<T>,
+) -> Result<T> {
+    let source = Source::open(path, &options.memory)?;
+    Format::of(path, source.bytes())
+        .and_then(|format| consult(format, &mut format.catalog(path, &source, options)?))
+        .map_err(|error| error.in_file(path))
+}
+
+/// Reads one file, or several along `axes`.
+fn open_files(files: &[PathBuf], axes: Vec<Axis>, options: &Options) -> Result<Array> {
+    let mut options = options.clone();
+    let (first, is_whole) = with_catalog(&files[0], &options.clone(), |_, catalog| {
+        for wavelengths in [&mut options.emission_nm, &mut options.excitation_nm].into_iter().flatten() {
+            if let Wavelengths::Variable(name) = wavelengths {
+                let values = catalog.named(name)?.values;
+                let nm: Vec<f64> =
+                    with_dtype!(values.dtype(), T => values.slice::<T>().iter().map(|nm| nm.to_f64()).collect());
+                *wavelengths = nm.into();
+            }
+        }
+        let is_whole = series::is_one_set(files, &catalog.companions)?;
+        Ok((catalog.chosen(&options)?, is_whole))
+    })?;
+    let read = |file: &Path| with_catalog(file, &options, |_, catalog| catalog.chosen(&options));
+    options.apply(if is_whole { first } else { series::stack(first, files, axes, read, &options.memory)? })
+}

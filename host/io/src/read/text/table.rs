@@ -1,0 +1,314 @@
+//! The one reader of text tables.
+//!
+//! It takes UTF-8 and UTF-16, any line ending, tabs, semicolons, commas or spaces between cells,
+//! and either decimal mark. Titles, `#` comments and blank rows are skipped.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use fluomix_engine::message::Message;
+use fluomix_engine::{Error, Result};
+
+use super::numbers::Cell;
+use super::rows::{self, Rows};
+use crate::memory::Memory;
+use crate::read::limits;
+use crate::read::source::Source;
+
+/// One row of a table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    /// Its line in the file, from 1.
+    pub line: usize,
+    /// Its cells, without the spaces around them.
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    /// The cell in this column; empty if the row ends before it.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
+    }
+
+    /// The number of cells up to the last that is not empty.
+    fn width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub(super) fn starts_with_number(&self) -> bool {
+        self.filled().map(Cell::of).find(|&cell| cell != Cell::Missing).is_some_and(Cell::is_number)
+    }
+
+    /// Whether the row is numbers after a first cell such as `ca. 500` or `#REF!`, and so no header.
+    fn has_mistyped_start(&self) -> bool {
+        let first = self.cell(0);
+        let is_nearly_a_number =
+            first.contains(char::is_numeric) || first.starts_with('#') || first.parse::<f64>().is_ok();
+        is_nearly_a_number && self.width() > 1 && self.filled().skip(1).all(|cell| Cell::of(cell) != Cell::Text)
+    }
+
+    fn holds_only_units(&self) -> bool {
+        const UNITS: [&str; 11] = ["nm", "ns", "ps", "s", "µm", "um", "%", "-", "a.u.", "au", "counts"];
+        self.filled().all(|cell| cell.starts_with(['(', '[']) || UNITS.contains(&cell.to_lowercase().as_str()))
+    }
+}
+
+/// The values of a column of names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Labels {
+    /// Each name once, as it is first spelt, in order of appearance. Names that differ only in
+    /// letter case or spaces are one.
+    pub names: Vec<String>,
+    /// For each row, the index of its name.
+    pub indices: Vec<usize>,
+}
+
+impl<'a> FromIterator<&'a str> for Labels {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(given: I) -> Self {
+        let (mut names, mut known) = (Vec::new(), HashMap::new());
+        let index = |name: &str| {
+            *known.entry(folded(name)).or_insert_with(|| {
+                names.push(name.to_owned());
+                names.len() - 1
+            })
+        };
+        Self { indices: given.into_iter().map(index).collect(), names }
+    }
+}
+
+/// Rows of cells under an optional header.
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// The columns' names; empty if there is no header.
+    pub header: Vec<String>,
+    /// The rows below the header, of which there is at least one. Each has [`Self::width`] cells.
+    pub rows: Vec<Row>,
+    file: Option<PathBuf>,
+    decimal_mark: DecimalMark,
+}
+
+/// What a table's numbers show of the mark that starts decimals.
+#[derive(Clone, Copy, Debug)]
+enum DecimalMark {
+    Known(char),
+    Open,
+    /// Both are used. These are the first lines with each.
+    Mixed {
+        point_line: usize,
+        comma_line: usize,
+    },
+}
+
+/// A name without what people vary when they type it.
+fn folded(name: &str) -> String {
+    name.split_whitespace().collect::<String>().to_lowercase()
+}
+
+impl Table {
+    /// Reads a table whose rows start with a number. It may have a header. Columns of remarks are left out.
+    pub fn read(path: &Path) -> Result<Self> {
+        let table =
+            Self::numeric(Source::open(path, &Memory::default())?.bytes()).map_err(|error| error.in_file(path))?;
+        Ok(Self { file: Some(path.to_owned()), ..table })
+    }
+
+    /// Reads a table whose header has one of these names, and gives that column too.
+    pub fn read_headed(path: &Path, names: &[&str]) -> Result<(Self, usize)> {
+        let table = Self::headed(Source::open(path, &Memory::default())?.bytes(), names)
+            .map_err(|error| error.in_file(path))?;
+        let table = Self { file: Some(path.to_owned()), ..table };
+        let column = table.any_column(names)?;
+        Ok((table, column))
+    }
+
+    pub(in crate::read) fn numeric(bytes: &[u8]) -> Result<Self> {
+        let Rows { separator, rows: mut above, comment } = rows::split(bytes)?;
+        let start = above.iter().position(Row::starts_with_number);
+        let start =
+            start.map(|start| start - above[..start].iter().rev().take_while(|row| row.has_mistyped_start()).count());
+        let mut rows = above.split_off(
+            start.ok_or_else(|| Error::input("no row starts with a number; give a table of plain numbers"))?,
+        );
+        while rows
+            .pop_if(|note| note.filled().count() == 1 && note.filled().all(|cell| Cell::of(cell) == Cell::Text))
+            .is_some()
+        {}
+
+        let width = rows.iter().map(Row::width).max().unwrap_or(0);
+        let can_head = |row: &Row| row.filled().count() >= width.min(2) || row.width() == width;
+        let units = if matches!(&above[..], [.., names, units] if can_head(names) && units.holds_only_units()) {
+            above.pop()
+        } else {
+            None
+        };
+        // Spaces part the words of a title as well, and NumPy writes the header as a comment.
+        let fits = |row: &Row| row.width() == width && !row.starts_with_number();
+        let mut header = (above.pop().filter(|row| if separator == b' ' { fits(row) } else { can_head(row) }))
+            .or(comment.filter(fits));
+        rows.retain(|row| header.as_ref().is_none_or(|header| row.cells != header.cells));
+        if let (Some(header), Some(units)) = (&mut header, units) {
+            header.cells[0] += &format!(" {}", units.cell(0));
+        }
+        Ok(Self::new(header, rows, separator)?.without_remarks())
+    }
+
+    /// Drops the columns that hold words and nothing like a number.
+    fn without_remarks(mut self) -> Self {
+        let is_word = |cell: &str| cell.starts_with(char::is_alphabetic) && Cell::of(cell) == Cell::Text;
+        let is_remark = |column: usize| {
+            let mut cells = self.rows.iter().map(|row| row.cell(column));
+            cells.clone().any(is_word) && cells.all(|cell| is_word(cell) || Cell::of(cell) == Cell::Missing)
+        };
+        let remarks: Vec<_> = (0..self.width()).map(is_remark).collect();
+        for cells in self.rows.iter_mut().map(|row| &mut row.cells).chain([&mut self.header]) {
+            let mut remarks = remarks.iter();
+            cells.retain(|_| remarks.next() == Some(&false));
+        }
+        self
+    }
+
+    fn headed(bytes: &[u8], names: &[&str]) -> Result<Self> {
+        let Rows { separator, rows: mut above, .. } = rows::split(bytes)?;
+        let wanted: Vec<_> = names.iter().map(|name| folded(name)).collect();
+        let names_column = |row: &Row| row.filled().any(|cell| wanted.contains(&folded(cell)));
+        let start = (above.iter().position(|row| row.width() > 1 && names_column(row)))
+            .or_else(|| above.iter().position(names_column))
+            .or_else(|| above.iter().position(|row| row.filled().count() > 1));
+        let mut rows = above.split_off(start.map_or(above.len().min(1), |header| header + 1));
+        let header = above.pop();
+        if !header.as_ref().is_some_and(names_column) {
+            return Err(no_column(names, &header.map(|header| header.cells).unwrap_or_default()));
+        }
+        rows.retain(|row| header.as_ref().is_none_or(|header| row.cells != header.cells));
+        Self::new(header, rows, separator)
+    }
+
+    fn new(mut header: Option<Row>, mut rows: Vec<Row>, separator: u8) -> Result<Self> {
+        let widest = rows
+            .iter()
+            .max_by_key(|row| row.width())
+            .ok_or_else(|| Error::input("it has a header but no rows; add them"))?;
+        let width = header.as_ref().map_or(widest.width(), Row::width);
+        if let Some(row) = rows.iter().find(|row| row.width() > width) {
+            return Err(Error::input(format!(
+                "line {} has {} cells, but the header on line {} has {width}; name every column, and put quotes around a \
+                 cell that holds the separator",
+                row.line,
+                row.width(),
+                header.map_or(0, |header| header.line)
+            )));
+        }
+        limits::cells(rows.len().saturating_mul(width))?;
+        let margin =
+            header.iter().chain(&rows).filter_map(|row| row.cells.iter().position(|cell| !cell.is_empty())).min();
+        for row in header.iter_mut().chain(&mut rows) {
+            row.cells.resize(width, String::new());
+            row.cells.drain(..margin.unwrap_or(0));
+        }
+        let decimal_mark = decimal_mark(&rows, separator);
+        Ok(Self { header: header.map(|header| header.cells).unwrap_or_default(), rows, file: None, decimal_mark })
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.rows.first().map_or(self.header.len(), |row| row.cells.len())
+    }
+
+    /// The column of this name, whatever its letter case and spaces.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.any_column(&[name])
+    }
+
+    /// The column of the first of these names that the header has.
+    pub fn any_column(&self, names: &[&str]) -> Result<usize> {
+        for name in names {
+            match (0..self.header.len())
+                .filter(|&column| folded(&self.header[column]) == folded(name))
+                .collect::<Vec<_>>()[..]
+            {
+                [] => {}
+                [column] => return Ok(column),
+                _ => return Err(self.refusal(format!("two columns are named {name:?}; rename one"))),
+            }
+        }
+        Err(self.in_file(no_column(names, &self.header)))
+    }
+
+    /// The number in a cell, or `None` if it is empty or a word such as `NA`.
+    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
+        let refuse = |problem: &str| self.refusal(format!("line {}: {:?} {problem}", row.line, row.cell(column)));
+        match Cell::of(row.cell(column)) {
+            Cell::Missing => Ok(None),
+            Cell::Number(value, _) => Ok(Some(value)),
+            Cell::Ambiguous { mark, decimal, grouped } => match self.decimal_mark {
+                DecimalMark::Known(decimal_mark) => Ok(Some(if mark == decimal_mark { decimal } else { grouped })),
+                DecimalMark::Mixed { point_line, comma_line } => Err(self.refusal(format!(
+                    "line {point_line} has a decimal point and line {comma_line} a decimal comma, so {:?} may be \
+                     {decimal} or {grouped}; use one decimal mark throughout",
+                    row.cell(column)
+                ))),
+                DecimalMark::Open => Err(refuse(&format!(
+                    "may be {decimal} or {grouped}; use one decimal mark and no thousands separator"
+                ))),
+            },
+            Cell::Text => Err(refuse("is not a number; correct it or leave the cell empty")),
+        }
+    }
+
+    /// The numbers in a column, with NaN for those that are missing.
+    pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
+        self.rows.iter().map(|row| Ok(self.number(row, column)?.unwrap_or(f64::NAN))).collect()
+    }
+
+    /// The names in a column. An empty cell is refused.
+    pub fn labels(&self, column: usize) -> Result<Labels> {
+        match self.rows.iter().find(|row| row.cell(column).is_empty()) {
+            Some(Row { line, .. }) => {
+                Err(self.refusal(format!("line {line} has no label in column {}; fill it in", column + 1)))
+            }
+            None => Ok(self.rows.iter().map(|row| row.cell(column)).collect()),
+        }
+    }
+
+    /// An input error that names the table's file.
+    pub fn refusal(&self, message: impl Into<Message>) -> Error {
+        self.in_file(Error::input(message.into()))
+    }
+
+    fn in_file(&self, error: Error) -> Error {
+        match &self.file {
+            Some(file) => error.in_file(file),
+            None => error,
+        }
+    }
+}
+
+/// The mark that the numbers show or, if none shows any, the one that is usual with the separator.
+fn decimal_mark(rows: &[Row], separator: u8) -> DecimalMark {
+    let usual = if separator == b';' { ',' } else { '.' };
+    let (mut shown, mut doubtful) = (None, false);
+    for (line, cell) in rows.iter().flat_map(|row| row.filled().map(|cell| (row.line, Cell::of(cell)))) {
+        match cell {
+            Cell::Number(_, Some(mark)) => match *shown.get_or_insert((mark, line)) {
+                ('.', point_line) if mark == ',' => return DecimalMark::Mixed { point_line, comma_line: line },
+                (',', comma_line) if mark == '.' => return DecimalMark::Mixed { point_line: line, comma_line },
+                _ => {}
+            },
+            Cell::Ambiguous { mark, .. } => doubtful |= mark != usual,
+            _ => {}
+        }
+    }
+    shown.map(|(mark, _)| mark).or((!doubtful).then_some(usual)).map_or(DecimalMark::Open, DecimalMark::Known)
+}
+
+fn no_column(names: &[&str], header: &[String]) -> Error {
+    let shown = &header[..header.len().min(12)];
+    Error::input(format!(
+        "no column is named {}; the header starts {shown:?}, so add or rename one",
+        names.join(" or ")
+    ))
+}

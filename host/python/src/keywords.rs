@@ -1,0 +1,200 @@
+//! From a call's keywords to the engine's settings. `_options.py` has brought their values into a few forms.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use fluomix_engine::array::AxisKind;
+use fluomix_engine::methods::{compare, lifetime, nmf, nncp, unmix};
+use fluomix_engine::model::Model;
+use fluomix_io::experiment::{self, Reference};
+use fluomix_io::input::{self, Data, Spectra, references};
+use fluomix_io::memory::Memory;
+use fluomix_io::read::curves::Columns;
+use fluomix_io::read::{self, Given, Wavelengths};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+use strum::VariantArray;
+
+use crate::arrays;
+use crate::call::{General, Watchers, exception};
+
+/// The keywords that are not taken yet. One that is `None` counts as left out.
+pub struct Keywords<'py>(Bound<'py, PyDict>);
+
+impl<'py> FromPyObject<'_, 'py> for Keywords<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        object.cast::<PyDict>()?.copy().map(Self)
+    }
+}
+
+fn invalid(name: &str, value: &Bound<PyAny>, cause: impl Display) -> PyErr {
+    PyValueError::new_err(format!("invalid value '{value}' for {name}=: {cause}"))
+}
+
+/// Numbers go through their text, so that every kind that Python has counts, and so does `"auto"`.
+fn parse<T: FromStr<Err: Display>>(name: &str, value: &Bound<PyAny>) -> PyResult<T> {
+    value.str()?.to_cow()?.parse().map_err(|cause| invalid(name, value, cause))
+}
+
+fn choose<T: FromStr + VariantArray + Display>(name: &str, value: &Bound<PyAny>) -> PyResult<T> {
+    let names = || T::VARIANTS.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
+    value.str()?.to_cow()?.parse().map_err(|_| invalid(name, value, format!("choose from {}", names())))
+}
+
+impl<'py> Keywords<'py> {
+    /// Takes a keyword, and converts its value.
+    fn take<T>(
+        &self,
+        name: &str,
+        convert: impl FnOnce(&str, &Bound<'py, PyAny>) -> PyResult<T>,
+    ) -> PyResult<Option<T>> {
+        let value = self.0.call_method1("pop", (name, self.0.py().None()))?;
+        (!value.is_none()).then(|| convert(name, &value)).transpose()
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> PyResult<Option<T>> {
+        self.take(name, parse)
+    }
+
+    pub fn flag(&self, name: &str) -> PyResult<bool> {
+        let truth = |name: &str, value: &Bound<PyAny>| match &*value.str()?.to_cow()? {
+            "True" | "1" => Ok(true),
+            "False" | "0" => Ok(false),
+            _ => Err(PyValueError::new_err(format!("{name}= is True or False"))),
+        };
+        Ok(self.take(name, truth)?.unwrap_or(false))
+    }
+
+    pub fn data(&self, name: &str) -> PyResult<Option<Data>> {
+        self.take(name, |name, value| arrays::data(value).map_err(|_| invalid(name, value, "give an array or a path")))
+    }
+
+    fn frame(&self, name: &str) -> PyResult<Option<Reference>> {
+        let is_array = |value: &Bound<PyAny>| value.is_instance_of::<PyTuple>();
+        self.take(
+            name,
+            |name, value| if is_array(value) { arrays::data(value).map(Reference::Image) } else { parse(name, value) },
+        )
+    }
+
+    fn wavelengths(&self, name: &str) -> PyResult<Option<Wavelengths>> {
+        self.take(name, |name, value| value.extract().map(Wavelengths::Listed).or_else(|_| parse(name, value)))
+    }
+
+    /// A list of paths, or of names with their columns.
+    pub fn spectra(&self, name: &str) -> PyResult<Vec<Spectra>> {
+        let table = |table: &Bound<PyAny>| {
+            let columns = |(header, values): (_, Vec<Vec<f64>>)| Columns {
+                lines: (1..=values[0].len()).collect(),
+                header,
+                values,
+            };
+            table.extract().map(Given::File).or_else(|_: PyErr| table.extract().map(columns).map(Given::Value))
+        };
+        Ok(self.take(name, |_, tables| tables.try_iter()?.map(|one| table(&one?)).collect())?.unwrap_or_default())
+    }
+
+    /// A path, or a result with a model.
+    pub fn model(&self) -> PyResult<Option<Given<Model>>> {
+        self.take("model", |_, value| match value.is_instance_of::<PyString>() {
+            true => value.extract().map(Given::File),
+            false => Model::from_json(&value.call_method0("to_json")?.extract::<String>()?)
+                .map(Given::Value)
+                .map_err(exception),
+        })
+    }
+
+    pub fn reading(&self) -> PyResult<read::Options> {
+        let axes =
+            |name: &str, names: &Bound<PyAny>| names.try_iter()?.map(|one| choose::<AxisKind>(name, &one?)).collect();
+        Ok(read::Options {
+            axes: self.take("axes", axes)?.unwrap_or_default(),
+            var: self.parsed("var")?.or(self.parsed("block")?).or(self.parsed("scene")?),
+            bands: self.parsed("bands")?,
+            dt_ns: self.parsed("dt_ns")?,
+            emission_nm: self.wavelengths("emission_nm")?,
+            excitation_nm: self.wavelengths("excitation_nm")?,
+            pixel_um: self.parsed("pixel_um")?,
+            keep_frames: self.flag("keep_frames")?,
+            memory: Memory::new(self.parsed("memory")?),
+        })
+    }
+
+    pub fn input(&self) -> PyResult<input::Options> {
+        let corrections = experiment::Settings {
+            dark: self.frame("dark")?,
+            flat: self.frame("flat")?,
+            saturation: self.parsed("saturation")?,
+            baseline: self.take("baseline", choose)?,
+            mask: self.data("mask")?,
+            register: self.flag("register")?,
+            align: self.take("align", choose)?,
+            bin: self.parsed("bin")?,
+            threshold: self.parsed("threshold")?,
+        };
+        Ok(input::Options { read: self.reading()?, corrections })
+    }
+
+    pub fn references(&self) -> PyResult<references::Options> {
+        Ok(references::Options {
+            known: self.spectra("known")?,
+            library: self.take("library", |_, path| path.extract())?,
+        })
+    }
+
+    pub fn nncp(&self) -> PyResult<nncp::Settings> {
+        let usual = nncp::Settings::default();
+        let settings = nncp::Settings {
+            rank: self.parsed("rank")?.unwrap_or(usual.rank),
+            solver: self.take("solver", choose)?,
+            smooth: self.parsed("smooth")?.unwrap_or(usual.smooth),
+            sum_to_one: self.flag("sum_to_one")?,
+            restarts: self.parsed("restarts")?.unwrap_or(usual.restarts),
+            max_passes: self.parsed("max_passes")?,
+        };
+        settings.checked_solver().map(|_| settings).map_err(exception)
+    }
+
+    pub fn nmf(&self) -> PyResult<nmf::Settings> {
+        let (rank, method) =
+            (self.parsed("rank")?.unwrap_or_default(), self.take("method", choose)?.unwrap_or_default());
+        Ok(nmf::Settings { rank, method, known: Vec::new() })
+    }
+
+    pub fn unmix(&self) -> PyResult<unmix::Settings> {
+        Ok(unmix::Settings { poisson: self.flag("poisson")?, noise: self.parsed("noise")? })
+    }
+
+    pub fn lifetime(&self) -> PyResult<lifetime::Settings> {
+        Ok(lifetime::Settings { period_ns: self.parsed("period_ns")?, order: self.parsed("order")? })
+    }
+
+    pub fn test(&self) -> PyResult<compare::Settings> {
+        let usual = compare::Settings::default();
+        Ok(compare::Settings {
+            shape_only: self.flag("shape_only")? | self.flag("shape")?,
+            alpha: self.parsed("alpha")?.unwrap_or(usual.alpha),
+            variance: self.parsed("variance")?.unwrap_or(usual.variance),
+            statistic: self.take("statistic", choose)?.unwrap_or(usual.statistic),
+            permutations: self.parsed("permutations")?.unwrap_or(usual.permutations),
+            reference: self.parsed("reference")?,
+        })
+    }
+
+    /// Takes the keywords that every job has, and refuses any that is left.
+    pub fn finish(self, memory: &Memory) -> PyResult<(General, Watchers)> {
+        let general = General {
+            seed: self.parsed("seed")?.unwrap_or(0),
+            threads: self.parsed("threads")?,
+            backend: self.take("backend", choose)?.unwrap_or_default(),
+            memory: memory.clone(),
+        };
+        let object = |name| self.take(name, |_, value| Ok(value.clone().unbind()));
+        let watchers = Watchers { progress: object("progress")?, cancel: object("cancel")? };
+        let unexpected = |name| Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'")));
+        self.0.keys().iter().next().map_or(Ok((general, watchers)), unexpected)
+    }
+}

@@ -1,0 +1,84 @@
+//! The parts that every report of a decomposition or an inversion shares.
+
+use fluomix_engine::analysis::Layer;
+use fluomix_engine::corrections::Description;
+use fluomix_engine::model::references::Match;
+use fluomix_io::output::{Maps, Preview, Table, distinct_names};
+use fluomix_io::row;
+
+use crate::page::{Figure, Map, Page, Plot, Series};
+
+/// Up to this many samples are drawn as bars, and more as lines.
+const MAX_BARS: usize = 24;
+
+impl Page {
+    /// Adds a table of each component's best match in the user's library, if there is one.
+    pub fn library_matches(&mut self, matches: &[Match]) {
+        if !matches.is_empty() {
+            let mut table = Table::new(["component", "reference", "cosine"]);
+            matches.iter().for_each(|best| table.push(row![&best.component, &best.reference, best.similarity]));
+            self.table("Best matches in the library", &table);
+        }
+    }
+
+    /// Adds a section with the composite, each component's map and the residual, or with the scores of samples.
+    pub fn maps(&mut self, title: &str, maps: &Maps) {
+        if maps[Layer::Abundance].is_of_samples() {
+            self.section(title, "How much of each component each sample holds. The values are in scores.csv.");
+        } else {
+            let excluded = match maps.excluded_pixels {
+                0 => String::new(),
+                count => format!(" Grey marks the {count} excluded pixels."),
+            };
+            let introduction =
+                "Where each component lies. Structure in the residual is signal that they do not explain.";
+            self.section(title, &format!("{introduction}{excluded}"));
+        }
+        self.map_figures(maps, false);
+    }
+
+    /// Adds a section with the maps of one input, or with thumbnails of the first of several.
+    pub fn maps_of_inputs(&mut self, inputs: &[Description], shown: &[Maps]) {
+        if let [_] = inputs {
+            return self.maps("Abundances", &shown[0]);
+        }
+        let (some, all) = (shown.len(), inputs.len());
+        self.section("Abundances", &format!("{some} of {all} inputs. Each has its maps in a folder of its own."));
+        for (name, maps) in names_of(inputs).iter().zip(shown) {
+            self.subheading(name);
+            self.map_figures(maps, true);
+        }
+    }
+
+    /// Adds the figures of [`Self::maps`] to the current section, as thumbnails if `small`.
+    pub fn map_figures(&mut self, maps: &Maps, small: bool) {
+        let (abundance, residual) = (&maps[Layer::Abundance], &maps[Layer::Residual]);
+        if abundance.is_of_samples() {
+            return self
+                .figures([by_sample("Scores", "score", abundance), by_sample("Residual", "RMS misfit", residual)]);
+        }
+        let composite = (abundance.names.len() > 1).then(|| Map::composite("Composite", abundance));
+        let names = abundance.names.iter().enumerate();
+        let components = names.map(|(index, name)| Map::new(name, abundance, index).zero_based());
+        let misfit = Map::new("Residual (RMS)", residual, 0).zero_based().gradient(colorous::MAGMA);
+        let all = composite.into_iter().chain(components).chain([misfit]);
+        self.figures(all.map(|map| Figure::Map(if small { map.small() } else { map })));
+    }
+}
+
+/// What the inputs' folders are called.
+pub fn names_of(inputs: &[Description]) -> Vec<String> {
+    distinct_names(&inputs.iter().map(|input| input.file.clone().unwrap_or_default().into()).collect::<Vec<_>>())
+}
+
+fn by_sample(title: &str, quantity: &str, preview: &Preview) -> Plot {
+    let samples: Vec<f64> = (0..preview.width).map(|index| (index * preview.step) as f64).collect();
+    let few = samples.len() <= MAX_BARS;
+    let mut plot = Plot::new(title, "sample", quantity).including_y(0.0);
+    for (name, plane) in preview.names.iter().zip(&preview.planes) {
+        let values = plane.iter().map(|&value| f64::from(value));
+        let series = if few { Series::bars(name, values) } else { Series::line(name, &samples, values) };
+        plot = plot.with(if preview.names == ["residual"] { series.grey() } else { series });
+    }
+    if few { plot.categories(&samples) } else { plot }
+}

@@ -1,0 +1,13 @@
+//! Each method's [`Render`](crate::Render).
+
+mod abundance;
+mod compare;
+mod lifetime;
+mod nmf;
+mod nncp;
+mod prediction;
+mod signatures;
+mod training;
+mod unmix;
+
+pub use compare::{MOST_DONORS, THUMBNAIL_SIDE};

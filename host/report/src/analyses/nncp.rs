@@ -1,0 +1,180 @@
+//! The outputs of `nncp`.
+
+use fluomix_engine::Result;
+use fluomix_engine::analysis::Layer;
+use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::methods::nncp::{CoreConsistency, Evidence};
+use fluomix_engine::model::Model;
+use fluomix_engine::workflows::nncp::Analysis;
+use fluomix_io::output::{Cell, Directory, MapFiles, Summary, Table};
+use fluomix_io::row;
+
+use crate::page::{Page, Plot, Series, axis_label, percent};
+use crate::render::{Render, Results};
+
+/// The most off-diagonal entries that a core plot shows, the largest first.
+const MAX_OFF_DIAGONAL: usize = 60;
+
+/// CORCONDIA below this needs an explanation.
+const LOW_CORCONDIA: f64 = 50.0;
+
+impl Render for Analysis {
+    fn findings(&self, summary: &mut Summary) {
+        summary.set("rank", self.model.rank());
+        summary.set("relative_error", self.relative_error);
+        summary.set("corcondia", self.core.corcondia);
+        summary.set("full_passes", self.full_passes);
+        summary.set("converged", self.converged);
+        summary.set("solver", self.solver);
+        summary.set("rank_reason", &self.rank_reason);
+        summary.set("rank_evidence", &self.evidence);
+        summary.set("missing_values", self.missing_values);
+        summary.set("excluded_pixels", self.excluded_pixels);
+        summary.set("library_matches", &self.matches);
+    }
+
+    fn write(&self, directory: &Directory, _: &MapFiles) -> Result<()> {
+        write_factors(directory, &self.model)
+    }
+
+    fn page(&self, results: &Results) -> Page {
+        let (fit, maps) = (self, &results.maps.shown[0]);
+        let abundance = &maps[Layer::Abundance];
+        let mut page = Page::new("NNCP decomposition", results.summary);
+        page.headline("Components", fit.model.rank());
+        page.headline("Relative error", percent(fit.relative_error));
+        page.headline("CORCONDIA", corcondia(&fit.core));
+        if let Some(agreement) = split_half(fit) {
+            page.headline("Split-half agreement", format!("{agreement:.3}"));
+        }
+        let size: Vec<String> = abundance.shape.axes.iter().map(|axis| axis.len.to_string()).collect();
+        page.headline(if abundance.is_of_samples() { "Samples" } else { "Pixels" }, size.join(" × "));
+        page.headline("Channels observed", format!("{} of {}", fit.model.channels.count(), fit.model.channels.cells()));
+
+        spectra(&mut page, &fit.model);
+        page.library_matches(&fit.matches);
+        page.maps(if abundance.is_of_samples() { "Scores" } else { "Abundance maps" }, maps);
+        rank(&mut page, fit);
+        page
+    }
+
+    fn outcome(&self) -> Vec<String> {
+        let (rank, error, corcondia) = (self.model.rank(), self.relative_error, self.core.corcondia);
+        vec![format!("Rank {rank}: relative error {error:.4}, CORCONDIA {corcondia:.1}. {}", self.rank_reason)]
+    }
+}
+
+/// Writes the model, and a table for each of its modes.
+pub fn write_factors(directory: &Directory, model: &Model) -> Result<()> {
+    for (mode, axis) in model.channels.modes.iter().enumerate() {
+        let spectra: Vec<_> = model.components.iter().map(|component| &component.factors[mode]).collect();
+        directory.table(&format!("{}.csv", axis.name()), &Table::curves(axis, &model.names(), &spectra))?;
+    }
+    directory.write("model.json", model.to_json())
+}
+
+fn spectra(page: &mut Page, model: &Model) {
+    page.section("Spectra", "Each curve is scaled to a peak of one. The CSV files hold the curves as fitted.");
+    let mut modes: Vec<(usize, &Axis)> = model.channels.modes.iter().enumerate().collect();
+    modes.sort_by_key(|(_, axis)| axis.kind != Some(AxisKind::Emission));
+    let mut header = vec!["component".to_owned(), "weight".to_owned()];
+    let mut rows: Vec<Vec<Cell>> = model.components.iter().map(|each| row![&each.name, each.weight]).collect();
+    for (mode, axis) in modes {
+        let is_decay = axis.kind == Some(AxisKind::Time);
+        let title = match axis.kind {
+            Some(AxisKind::Time) => "Decays",
+            Some(AxisKind::Excitation) => "Excitation spectra",
+            _ => "Emission spectra",
+        };
+        let coordinates = axis.coordinates();
+        let mut plot = Plot::new(title, &axis_label(axis), "relative intensity");
+        for (component, row) in model.components.iter().zip(&mut rows) {
+            let values: Vec<f64> = component.factors[mode].iter().map(|value| value.unwrap_or(f64::NAN)).collect();
+            let height = values.iter().copied().fold(0.0, f64::max);
+            row.push(values.iter().position(|&value| value == height).map(|peak| coordinates[peak]).into());
+            plot = plot.with(Series::line(&component.name, &coordinates, values.iter().map(|value| value / height)));
+        }
+        header.push(format!("{} peak ({})", axis.name(), axis.unit().unwrap_or("index")));
+        page.figure(if is_decay { plot.log_y().y_range(1e-3, 1.2) } else { plot.including_y(0.0) });
+    }
+    page.table("", &Table { header, rows });
+}
+
+fn rank(page: &mut Page, fit: &Analysis) {
+    page.section("Choice of rank", &fit.rank_reason);
+    if let Some(agreement) = split_half(fit).filter(|_| fit.core.corcondia < LOW_CORCONDIA) {
+        page.text(&format!(
+            "CORCONDIA is low at this rank. That can mean too many components, but it also happens when spectra are \
+             alike or few channels are observed. Split-half agreement, here {agreement:.3}, tells these apart: \
+             components that only fit noise do not recur in both halves of the pixels."
+        ));
+    }
+    if fit.evidence.len() > 1 {
+        let ranks: Vec<f64> = fit.evidence.iter().map(|entry| entry.rank as f64).collect();
+        let by_rank = |title: &str, label: &str, value: fn(&Evidence) -> f64| {
+            let chosen = fit.evidence.iter().map(|entry| if entry.chosen { value(entry) } else { f64::NAN });
+            let all = Series::line("", &ranks, fit.evidence.iter().map(value)).grey();
+            Plot::new(title, "rank", label).small().with(all).with(Series::points("chosen", &ranks, chosen).colour(4))
+        };
+        page.figures([
+            by_rank("Error", "relative error (%)", |entry| 100.0 * entry.relative_error)
+                .including_y(0.0)
+                .caption("It levels off once only noise is left."),
+            by_rank("Core consistency", "CORCONDIA", |entry| entry.core.corcondia)
+                .y_range(0.0, 105.0)
+                .caption("It collapses when the rank is too high. Negative values are drawn at 0."),
+            by_rank("Split-half agreement", "congruence", |entry| entry.split_half.unwrap_or(f64::NAN))
+                .y_range(0.0, 1.05)
+                .caption("Near 1 when two halves of the pixels give the same components."),
+        ]);
+    }
+    let mut table =
+        Table::new(["rank", "relative error", "gain over noise", "CORCONDIA", "split-half", "starts at best", ""]);
+    for entry in &fit.evidence {
+        let (starts, mark) =
+            (format!("{} of {}", entry.starts_at_best, entry.starts), if entry.chosen { "chosen" } else { "" });
+        table.push(row![
+            entry.rank,
+            entry.relative_error,
+            entry.gain,
+            entry.core.corcondia,
+            entry.split_half,
+            starts,
+            mark
+        ]);
+    }
+    page.table("Each rank tried, on a sample of the pixels", &table);
+
+    page.subheading("Core plots");
+    page.text("A trilinear model has a core of ones on the superdiagonal and zeros elsewhere. Too many components scatter it.");
+    let rank = fit.model.rank();
+    let neighbours = fit.evidence.iter().filter(|entry| entry.rank.abs_diff(rank) <= 1);
+    page.figures(neighbours.map(|entry| core_plot(entry.rank, if entry.chosen { &fit.core } else { &entry.core })));
+}
+
+fn corcondia(core: &CoreConsistency) -> String {
+    if core.corcondia < 0.0 { "below 0".to_owned() } else { format!("{:.1}", core.corcondia) }
+}
+
+fn split_half(fit: &Analysis) -> Option<f64> {
+    fit.evidence.iter().find(|entry| entry.chosen)?.split_half
+}
+
+fn core_plot(rank: usize, core: &CoreConsistency) -> Plot {
+    let off_diagonal = &core.off_diagonal[..core.off_diagonal.len().min(MAX_OFF_DIAGONAL)];
+    let (ones, all) = (core.diagonal.len() as f64, (core.diagonal.len() + off_diagonal.len()) as f64);
+    let from = |first: f64| (0..).map(move |index| first + f64::from(index));
+    let ideal = Series::line("ideal", [0.0, ones + 0.5, ones + 0.5, all + 1.0], [1.0, 1.0, 0.0, 0.0]).grey().dashed();
+    let plot = Plot::new(&format!("Rank {rank}: CORCONDIA {}", corcondia(core)), "core entry", "value")
+        .small()
+        .including_y(-0.05)
+        .with(ideal)
+        .with(Series::points("superdiagonal", from(1.0), &core.diagonal).colour(4))
+        .with(Series::points("other entries", from(ones + 1.0), off_diagonal).colour(0));
+    match core.determined {
+        ..0.999 => {
+            plot.caption(&format!("The data determine {} of the core. Only that is scored.", percent(core.determined)))
+        }
+        _ => plot,
+    }
+}

@@ -1,0 +1,97 @@
+//! Plots, described here and drawn as inline SVG.
+
+mod drawing;
+mod scale;
+mod series;
+
+pub(super) use drawing::Drawing;
+
+pub use series::Series;
+
+use fluomix_engine::array::{Axis, AxisKind};
+
+/// Series on a pair of axes. Ranges, ticks and the legend follow from them.
+#[derive(Clone, Default)]
+pub struct Plot {
+    title: String,
+    x_label: String,
+    y_label: String,
+    caption: String,
+    series: Vec<Series>,
+    categories: Vec<String>,
+    guides: Vec<(f64, String)>,
+    included_y: Vec<f64>,
+    y_range: Option<[f64; 2]>,
+    log_y: bool,
+    small: bool,
+}
+
+impl Plot {
+    /// An empty plot.
+    pub fn new(title: &str, x_label: &str, y_label: &str) -> Self {
+        Self { title: title.to_owned(), x_label: x_label.to_owned(), y_label: y_label.to_owned(), ..Self::default() }
+    }
+
+    /// Adds a series, on top of the earlier ones.
+    pub fn with(mut self, series: Series) -> Self {
+        self.series.push(series);
+        self
+    }
+
+    /// Adds several.
+    pub fn with_all(mut self, series: impl IntoIterator<Item = Series>) -> Self {
+        self.series.extend(series);
+        self
+    }
+
+    /// Names the positions 0, 1, 2... of the x axis.
+    pub fn categories(self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { categories: names.into_iter().map(|name| name.to_string()).collect(), ..self }
+    }
+
+    /// Draws a horizontal line, such as a threshold. The label may be empty.
+    pub fn guide(mut self, y: f64, label: &str) -> Self {
+        self.guides.push((y, label.to_owned()));
+        self.including_y(y)
+    }
+
+    /// Stretches the y axis to this value.
+    pub fn including_y(mut self, y: f64) -> Self {
+        self.included_y.push(y);
+        self
+    }
+
+    /// Fixes the y axis. Values beyond it are drawn at its edge.
+    pub fn y_range(self, low: f64, high: f64) -> Self {
+        Self { y_range: Some([low, high]), ..self }
+    }
+
+    /// Makes the y axis logarithmic. Values that are not positive become gaps.
+    pub fn log_y(self) -> Self {
+        Self { log_y: true, ..self }
+    }
+
+    /// Adds a line of explanation below.
+    pub fn caption(self, caption: &str) -> Self {
+        Self { caption: caption.to_owned(), ..self }
+    }
+
+    /// Draws it three to a row, instead of two.
+    pub fn small(self) -> Self {
+        Self { small: true, ..self }
+    }
+
+    pub(super) fn class(&self) -> &'static str {
+        if self.small { "plots small" } else { "plots" }
+    }
+}
+
+/// What a plot calls an axis of the data, such as `emission wavelength (nm)`.
+pub fn axis_label(axis: &Axis) -> String {
+    match (axis.kind, axis.unit()) {
+        (Some(kind @ (AxisKind::Emission | AxisKind::Excitation)), Some(unit)) => format!("{kind} wavelength ({unit})"),
+        (_, Some(unit)) => format!("{} ({unit})", axis.name()),
+        (Some(AxisKind::Emission), None) => "emission band".to_owned(),
+        (_, None) => format!("{} index", axis.name()),
+    }
+}

@@ -1,0 +1,103 @@
+//! `fluomix classify train`.
+
+use std::path::PathBuf;
+
+use fluomix_engine::methods::classify::Folds;
+use fluomix_engine::workflows::classify::{self, Basis, Lesson};
+use fluomix_engine::{Error, Result};
+use fluomix_io::input::{self, response};
+use fluomix_io::output::MapFiles;
+use fluomix_io::read::{self, Given, sample_sheet};
+use serde::Serialize;
+
+use crate::command::flags;
+use crate::command::session::Context;
+
+/// The command's options.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// A table with the columns file and class
+    #[arg(value_name = "SAMPLES.csv")]
+    pub samples: PathBuf,
+    /// What describes a pixel
+    #[arg(long, value_enum, default_value_t)]
+    pub features: FeatureSet,
+    /// What cross-validation holds out
+    #[arg(long, value_parser = flags::one_of::<Folds>(), default_value_t)]
+    pub folds: Folds,
+    /// The weight of the squared coefficients; scikit-learn's 1/C
+    #[arg(long, default_value_t = 1.0, value_name = "W")]
+    pub penalty: f64,
+    /// Takes the signatures for abundance features from this model, instead of finding them
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rank", "method"])]
+    pub model: Option<PathBuf>,
+    /// How to find the signatures.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub factorisation: flags::Factorisation,
+    /// The instrument response, for standard features
+    #[arg(long, value_name = "FILE", help_heading = "Deconvolution")]
+    pub irf: Option<PathBuf>,
+    /// The array or block that holds the response, in a file with several
+    #[arg(long, value_name = "NAME", help_heading = "Deconvolution")]
+    pub irf_var: Option<String>,
+    /// How to deconvolve.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub deconvolution: flags::Deconvolution,
+    /// How to read and correct the samples.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub input: flags::Input,
+    /// Where the results go.
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: flags::Output,
+}
+
+/// The two feature sets of Pande et al.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum FeatureSet {
+    /// The fractions of the components
+    #[default]
+    Abundance,
+    /// Each band's share of the intensity and its lifetime; needs --irf
+    Standard,
+}
+
+/// Runs the command.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
+    let sheet = sample_sheet::read_labelled(&options.samples, &["class", "label", "group"])?;
+    let (classes, labels) = (sheet.labels.names, sheet.labels.indices);
+    let lesson = Lesson { classes, labels, folds: options.folds, penalty: options.penalty };
+    lesson.check().map_err(|error| error.in_file(&options.samples))?;
+    let (basis, files) = (basis(options)?, Vec::from_iter(sheet.files.into_iter().map(Given::File)));
+    let inputs = match &basis {
+        Basis::Given(model) => {
+            files.iter().map(|file| input::load_for_model(file, model, &reading, context.progress)).collect()
+        }
+        _ => input::load_all(&files, &reading, context.progress),
+    }?;
+    let analysis = classify::train(&inputs, basis, lesson, &context.within(&reading.read.memory))?;
+    context.save(context.summary("classify train", options), &analysis, &MapFiles::new(Vec::new()), folder)
+}
+
+fn basis(options: &Options) -> Result<Basis> {
+    match (options.features, &options.model, &options.irf) {
+        (FeatureSet::Abundance, Some(model), _) => Ok(Basis::Given(read::model::read(model)?.into())),
+        (FeatureSet::Abundance, None, _) => Ok(Basis::Found(options.factorisation.clone().into())),
+        (FeatureSet::Standard, _, None) => {
+            Err(Error::input("standard features are lifetimes, which need the instrument response; give --irf"))
+        }
+        (FeatureSet::Standard, Some(_), _) => {
+            Err(Error::input("standard features use no signatures; leave out --model, or use --features abundance"))
+        }
+        (FeatureSet::Standard, None, Some(irf)) => {
+            let response = response::load(&Given::File(irf.clone()), options.irf_var.clone())?;
+            Ok(Basis::Standard(response, options.deconvolution.clone().into()))
+        }
+    }
+}

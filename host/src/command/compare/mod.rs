@@ -1,0 +1,92 @@
+//! `fluomix compare`: test whether spectra differ between groups.
+
+mod donors;
+
+use std::path::{Path, PathBuf};
+
+use fluomix_engine::methods::compare::Settings;
+use fluomix_engine::methods::nncp;
+use fluomix_engine::workflows::compare::{self, Design};
+use fluomix_engine::{Error, Result};
+use fluomix_io::input::{self, curve_table};
+use fluomix_io::memory::Memory;
+use fluomix_io::output::{MapFiles, Summary, distinct_names};
+use fluomix_io::read::sample_sheet::{self, SampleSheet};
+use fluomix_report::{MOST_DONORS, THUMBNAIL_SIDE};
+use serde::Serialize;
+
+use crate::command::flags;
+use crate::command::session::Context;
+
+/// The command's options.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// A table with the columns file and group, and a row a donor
+    #[arg(value_name = "SAMPLES.csv", required_unless_present = "curves")]
+    pub sheet: Option<PathBuf>,
+    /// Tests this table instead: a row a curve, a column a position
+    #[arg(long, value_name = "TABLE.csv", conflicts_with_all = ["sheet", "rank"])]
+    #[serde(skip)]
+    pub curves: Option<PathBuf>,
+    /// The column that holds the groups [default: group]
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(skip)]
+    pub group: Option<String>,
+    /// With --curves, takes only the columns whose names start with this
+    #[arg(long, value_name = "PREFIX", conflicts_with = "sheet")]
+    #[serde(skip)]
+    pub columns: Option<String>,
+    /// How to decompose each donor.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub decomposition: flags::Decomposition,
+    /// How to test.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub test: flags::Test,
+    /// How to read and correct each donor.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub input: flags::Input,
+    /// Where the results go.
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: flags::Output,
+}
+
+/// Runs the command.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let settings = Settings::from(options.test.clone());
+    settings.check()?;
+    match (&options.sheet, &options.curves) {
+        (Some(sheet), None) => compare_donors(sheet, settings, options, context),
+        (None, Some(table)) => compare_curves(table, settings, options, context),
+        _ => Err(Error::input("give either a sample sheet or --curves")),
+    }
+}
+
+fn compare_donors(path: &Path, settings: Settings, options: &Options, context: &Context) -> Result<()> {
+    let decomposition = nncp::Settings::from(options.decomposition.clone());
+    decomposition.checked_solver()?;
+    let SampleSheet { files, labels } = sample_sheet::read(path, options.group.as_deref())?;
+    let design = Design::new(distinct_names(&files), (&labels.names, &labels.indices), settings);
+    let design = design.map_err(|error| error.in_file(path))?;
+
+    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
+    let donors = donors::Files { files: &files, reading: &reading, backend: context.backend, out: folder.path() };
+    donors.check_all(&design.members[0], &decomposition, context.progress)?;
+    let mut maps = MapFiles::new(folder.for_inputs(&files)?).showing(MOST_DONORS, THUMBNAIL_SIDE);
+    let within = context.within(&reading.read.memory);
+    let analysis = compare::donors(&donors, design, &decomposition, &within, Some(&mut maps))?;
+    context.save(context.summary("compare", options), &analysis, &maps, folder)
+}
+
+fn compare_curves(path: &Path, settings: Settings, options: &Options, context: &Context) -> Result<()> {
+    let (folder, group) = (options.output.claim()?, options.group.as_deref().unwrap_or("group"));
+    let mut summary = Summary::new("compare", &[path.to_owned()], &settings, context.seed);
+    summary.set("group_column", group);
+    let table = curve_table::read(path, group, options.columns.as_deref())?;
+    let analysis = table.test(settings, &context.within(&Memory::default())).map_err(|error| error.in_file(path))?;
+    context.save(summary, &analysis, &MapFiles::new(Vec::new()), folder)
+}

@@ -1,0 +1,162 @@
+//! How inputs are read and corrected, and where results go.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use fluomix_engine::Result;
+use fluomix_engine::array::AxisKind;
+use fluomix_engine::corrections::{self, Align, Baseline, Saturation};
+use fluomix_io::experiment::{Reference, Settings};
+use fluomix_io::input::{self, references};
+use fluomix_io::memory::{Memory, MemoryLimit};
+use fluomix_io::output::{Folder, MapFiles};
+use fluomix_io::read::{self, Given, Wavelengths};
+use serde::Serialize;
+
+use super::choice::one_of;
+
+/// What the file does not say.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "read::Options")]
+pub struct Reading {
+    /// Names the axes in stored order (MATLAB order for MAT files), where the file does not
+    #[arg(long, value_parser = one_of::<AxisKind>(), value_delimiter = ',', ignore_case = true, value_name = "LIST", help_heading = "Input")]
+    axes: Vec<AxisKind>,
+    /// Picks one of a file's arrays: a variable, a data set, an SDT block or a scene
+    #[arg(long, visible_aliases = ["block", "scene"], value_name = "NAME", help_heading = "Input")]
+    var: Option<String>,
+    /// Splits a time axis that holds the decays of N bands, one after another
+    #[arg(long, value_name = "N", help_heading = "Input")]
+    bands: Option<usize>,
+    /// The time step of the decays
+    #[arg(long, value_name = "NS", help_heading = "Input")]
+    dt_ns: Option<f64>,
+    /// Emission wavelengths: a list, FIRST:STEP:LAST, or the name of a variable in the file
+    #[arg(long, value_name = "NM", help_heading = "Input")]
+    emission_nm: Option<Wavelengths>,
+    /// Excitation wavelengths, given in the same way
+    #[arg(long, value_name = "NM", help_heading = "Input")]
+    excitation_nm: Option<Wavelengths>,
+    /// The size of a pixel
+    #[arg(long, value_name = "UM", help_heading = "Input")]
+    pixel_um: Option<f64>,
+    /// Keeps the frames of a PTU file apart instead of adding them up
+    #[arg(long, help_heading = "Input")]
+    keep_frames: bool,
+    /// Keeps resident memory under this size, such as 1GB, by streaming from disk
+    #[arg(long, value_name = "SIZE", help_heading = "Input")]
+    memory: Option<MemoryLimit>,
+}
+
+impl From<Reading> for read::Options {
+    fn from(flags: Reading) -> Self {
+        let Reading { axes, var, bands, dt_ns, emission_nm, excitation_nm, pixel_um, keep_frames, memory } = flags;
+        Self { axes, var, bands, dt_ns, emission_nm, excitation_nm, pixel_um, keep_frames, memory: Memory::new(memory) }
+    }
+}
+
+/// How to read and correct an input.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "input::Options")]
+pub struct Input {
+    #[command(flatten)]
+    read: Reading,
+    /// Subtracts a dark frame, or a constant
+    #[arg(long, value_name = "FILE|NUMBER", allow_negative_numbers = true, help_heading = "Corrections")]
+    dark: Option<Reference>,
+    /// Divides by a flat field: an image of an even target, or gains near 1
+    #[arg(long, value_name = "FILE|NUMBER", help_heading = "Corrections")]
+    flat: Option<Reference>,
+    /// Stored values at or above this are missing [default: auto, where integers clip]
+    #[arg(long, value_name = "LEVEL|auto|off", help_heading = "Corrections")]
+    saturation: Option<Saturation>,
+    /// Subtracts the level before the pulse from decays [default: auto]
+    #[arg(long, value_parser = one_of::<Baseline>(), value_name = "HOW", help_heading = "Corrections")]
+    baseline: Option<Baseline>,
+    /// Excludes the pixels where this image is zero
+    #[arg(long, value_name = "FILE", help_heading = "Corrections")]
+    mask: Option<PathBuf>,
+    /// Shifts each excitation's stack onto the first
+    #[arg(long, help_heading = "Corrections")]
+    register: bool,
+    /// Shifts decays onto one time origin
+    #[arg(long, value_parser = one_of::<Align>(), value_name = "WHAT", help_heading = "Corrections")]
+    align: Option<Align>,
+    /// Averages squares of N x N pixels
+    #[arg(long, value_name = "N", help_heading = "Corrections")]
+    bin: Option<NonZeroUsize>,
+    /// Excludes pixels whose corrected values add up to less
+    #[arg(long, value_name = "TOTAL", allow_negative_numbers = true, help_heading = "Corrections")]
+    threshold: Option<f64>,
+}
+
+impl From<Input> for input::Options {
+    fn from(flags: Input) -> Self {
+        let Input { read, dark, flat, saturation, baseline, mask, register, align, bin, threshold } = flags;
+        let mask = mask.map(Given::File);
+        let corrections = Settings { dark, flat, saturation, baseline, mask, register, align, bin, threshold };
+        Self { read: read.into(), corrections }
+    }
+}
+
+/// Spectra that the user knows.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "references::Options")]
+pub struct References {
+    /// Holds a component at each emission spectrum in this table, and learns the rest; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Known spectra")]
+    known: Vec<PathBuf>,
+    /// Names components after the spectra in this folder that they resemble
+    #[arg(long, value_name = "DIR", help_heading = "Known spectra")]
+    library: Option<PathBuf>,
+}
+
+impl From<References> for references::Options {
+    fn from(flags: References) -> Self {
+        Self { known: flags.known.into_iter().map(Given::File).collect(), library: flags.library }
+    }
+}
+
+/// Where results go.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Output {
+    /// The folder for the results
+    #[arg(long, short, default_value = "results", value_name = "DIR", help_heading = "Output")]
+    pub out: PathBuf,
+    /// Replaces earlier results in that folder, once the new ones are complete
+    #[arg(long, help_heading = "Output")]
+    force: bool,
+}
+
+impl Output {
+    /// Claims the folder.
+    pub fn claim(&self) -> Result<Folder> {
+        Folder::create(&self.out, self.force)
+    }
+}
+
+/// The regions to summarise.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+pub struct Regions {
+    /// Writes regions.csv, with a row for each number but 0 in this label image
+    #[arg(long, value_name = "LABELS", help_heading = "Output")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    regions: Option<PathBuf>,
+}
+
+impl Regions {
+    /// Where the maps of these files go. The label image is checked against those that are loaded.
+    pub fn maps(
+        &self,
+        folder: &Folder,
+        files: &[PathBuf],
+        loaded: &[corrections::Input],
+        memory: &Memory,
+    ) -> Result<MapFiles> {
+        MapFiles::new(folder.for_inputs(files)?).with_regions(self.regions.clone().map(Given::File), loaded, memory)
+    }
+}

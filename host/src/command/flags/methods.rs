@@ -1,0 +1,112 @@
+//! The methods' settings.
+
+use fluomix_engine::methods::nmf::{self, Algorithm};
+use fluomix_engine::methods::nncp::{self, Solver};
+use fluomix_engine::methods::{compare, lifetime};
+use fluomix_engine::model::Rank;
+use fluomix_engine::statistics::Variant;
+use serde::Serialize;
+
+use super::choice::one_of;
+
+/// How to decompose.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "nncp::Settings")]
+pub struct Decomposition {
+    /// The number of components, from 1 to 12, or auto
+    #[arg(long, default_value_t, value_name = "N|auto", allow_negative_numbers = true)]
+    rank: Rank,
+    /// The algorithm [default: varpro, or ao-admm with a constraint]
+    #[arg(long, value_parser = one_of::<Solver>())]
+    solver: Option<Solver>,
+    /// The weight of the spectra's roughness beside the squared relative error; try 0.01 to 1
+    #[arg(long, default_value_t = 0.0, value_name = "W", allow_negative_numbers = true)]
+    smooth: f64,
+    /// Makes each pixel's abundances sum to one
+    #[arg(long)]
+    sum_to_one: bool,
+    /// The most starts on each half of the sample; fewer run if they agree
+    #[arg(long, default_value_t = nncp::Settings::default().restarts, value_name = "N")]
+    restarts: usize,
+    /// The most passes over all pixels [default: 200, or 1000 with ao-admm]
+    #[arg(long, value_name = "N")]
+    max_passes: Option<usize>,
+}
+
+impl From<Decomposition> for nncp::Settings {
+    fn from(flags: Decomposition) -> Self {
+        let Decomposition { rank, solver, smooth, sum_to_one, restarts, max_passes } = flags;
+        Self { rank, solver, smooth, sum_to_one, restarts, max_passes }
+    }
+}
+
+/// How to find the signatures.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "nmf::Settings")]
+pub struct Factorisation {
+    /// The number of components, or auto
+    #[arg(long, default_value_t, value_name = "N|auto")]
+    rank: Rank,
+    /// How the signatures are found
+    #[arg(long, value_parser = one_of::<Algorithm>(), default_value_t)]
+    method: Algorithm,
+}
+
+impl From<Factorisation> for nmf::Settings {
+    fn from(flags: Factorisation) -> Self {
+        Self { rank: flags.rank, method: flags.method, known: Vec::new() }
+    }
+}
+
+/// How to deconvolve.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "lifetime::Settings")]
+pub struct Deconvolution {
+    /// The time between laser pulses [default: fitted, where decays last into the next pulse]
+    #[arg(long, value_name = "NS", help_heading = "Deconvolution")]
+    period_ns: Option<f64>,
+    /// The number of Laguerre functions [default: the one with the least expected error]
+    #[arg(long, value_name = "N", help_heading = "Deconvolution")]
+    order: Option<usize>,
+}
+
+impl From<Deconvolution> for lifetime::Settings {
+    fn from(flags: Deconvolution) -> Self {
+        Self { period_ns: flags.period_ns, order: flags.order }
+    }
+}
+
+/// How to test.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[serde(into = "compare::Settings")]
+pub struct Test {
+    /// Scales every curve to one size, so that only its shape is tested
+    #[arg(long, alias = "shape", help_heading = "Test")]
+    shape_only: bool,
+    /// The level of significance
+    #[arg(long, default_value_t = compare::Settings::default().alpha, value_name = "P", help_heading = "Test")]
+    alpha: f64,
+    /// The share of the curves' variance that the tested scores hold
+    #[arg(long, default_value_t = compare::Settings::default().variance, value_name = "SHARE", help_heading = "Test")]
+    variance: f64,
+    /// The form of the Anderson-Darling statistic that gives the p-values
+    #[arg(long, value_parser = one_of::<Variant>(), default_value_t, help_heading = "Test")]
+    statistic: Variant,
+    /// Random assignments to draw where there are too many to count
+    #[arg(long, default_value_t = compare::Settings::default().permutations, value_name = "N", help_heading = "Test")]
+    permutations: usize,
+    /// The group that shifts are measured from [default: control, or else the first by name]
+    #[arg(long, value_name = "GROUP", help_heading = "Test")]
+    reference: Option<String>,
+}
+
+impl From<Test> for compare::Settings {
+    fn from(flags: Test) -> Self {
+        let Test { shape_only, alpha, variance, statistic, permutations, reference } = flags;
+        Self { shape_only, alpha, variance, statistic, permutations, reference }
+    }
+}

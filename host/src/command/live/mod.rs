@@ -1,0 +1,164 @@
+//! `fluomix live`: show a scan or a recording as it unfolds, then write its maps.
+
+mod options;
+
+pub use options::Options;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fluomix_core::protocol::Source;
+use fluomix_device::driver::{Acquisition, Digitiser, Link, Plan, Port, Serial, Simulator};
+use fluomix_device::live::{self, Exported, Raster, RecordedScan, Replay, Server, recording};
+use fluomix_engine::analysis::Warning;
+use fluomix_engine::message::Message;
+use fluomix_engine::model::Model;
+use fluomix_engine::progress::Progress;
+use fluomix_engine::{Error, Result};
+use fluomix_io::output::{Folder, Summary};
+use fluomix_report::page::Page;
+use tempfile::TempPath;
+
+use super::session::{Context, as_flag};
+
+/// Runs the command. Ctrl-C is the usual way to end it, and still gives all results.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let folder = options.output.claim()?;
+    let inputs: Vec<PathBuf> = options.replay.iter().chain(&options.model).cloned().collect();
+    let mut job =
+        Job { options, context, redirect: None, folder, summary: Summary::new("live", &inputs, options, context.seed) };
+    let recording = match (&options.replay, &options.port) {
+        (Some(path), _) => job.replay(path).map_err(|error| error.in_file(path))?,
+        (None, Some(port)) => {
+            let (plan, model) = options.scan()?;
+            job.scan(Serial::open(port)?, plan, model)?
+        }
+        (None, None) => {
+            let (plan, model) = options.scan()?;
+            let digitiser = (plan.source == Source::Digitiser)
+                .then(|| Digitiser::of_model(&model, plan.width, plan.height, options.rate));
+            job.scan(Simulator::new(digitiser.transpose()?, !options.fast), plan, model)?
+        }
+    };
+    job.save(&recording)
+}
+
+struct Job<'a> {
+    options: &'a Options,
+    context: &'a Context<'a>,
+    /// What the browser was given. It goes before the folder, which is removed only if empty.
+    redirect: Option<TempPath>,
+    folder: Folder,
+    summary: Summary,
+}
+
+impl Job<'_> {
+    fn serve(&mut self, raster: Raster, source: String) -> Result<Server> {
+        let (server, progress) = (Server::start(raster, source)?, self.context.progress);
+        progress.note(format!("Live view: {}", server.url()).into());
+        if self.options.frames.is_none() && self.options.replay.is_none() {
+            progress.note("Ctrl-C ends the run and writes its maps".into());
+        }
+        if !self.options.no_open {
+            match server.open_page(self.folder.path()) {
+                Ok(redirect) => self.redirect = Some(redirect),
+                Err(error) => {
+                    progress.note(format!("Open that address yourself; no browser would start: {error}").into())
+                }
+            }
+        }
+        Ok(server)
+    }
+
+    fn replay(&mut self, path: &Path) -> Result<PathBuf> {
+        let mut replay = Replay::open(path, self.options.frames, !self.options.fast)?;
+        let server = self.serve(replay.blank(), format!("Replay of {}", path.display()))?;
+        live::show(&mut replay, &server, self.context.progress)?;
+        server.end();
+        Ok(path.to_owned())
+    }
+
+    /// Scans until the end, and gives the recording.
+    fn scan(&mut self, port: impl Port, plan: Plan, model: Model) -> Result<PathBuf> {
+        let progress = self.context.progress;
+        let mut link = Link::new(port);
+        let board = link.greet().and_then(|()| link.info()).map_err(Error::failed)?.board;
+        let acquisition = Acquisition::new(link, plan, model)?;
+        let scanned = if plan.source == Source::Digitiser { "Digitiser" } else { "Test pattern" };
+        let source = format!("{scanned} on the {}", board.escape_debug());
+        progress.note(source.as_str().into());
+        let server = self.serve(Raster::new(plan.width, plan.height, Arc::clone(acquisition.model())), source)?;
+
+        let (file, path) = recording::create_in(self.folder.path())?;
+        let mut scan = RecordedScan::new(acquisition, file, self.context.seed)?;
+        if let Some(learner) = self.options.learn {
+            scan.learn_and_switch(learner, self.options.rank.into());
+        }
+        live::show(&mut scan, &server, progress).and_then(|()| scan.finish()).map_err(|error| {
+            Error::failed(format!("{error}. `fluomix live --replay {}` exports what was recorded", path.display()))
+        })?;
+        server.end();
+
+        if !scan.outcome.is_empty() {
+            progress.note(scan.outcome.as_str().into());
+        }
+        if let Some(model) = &scan.learned {
+            self.folder.write("learned-model.json", model.to_json())?;
+        }
+        self.summary.set("board", board.as_str());
+        self.summary.set("restarts", scan.acquisition.restarts);
+        self.summary.set("link", scan.acquisition.link.traffic);
+        Ok(path)
+    }
+
+    fn save(mut self, recording: &Path) -> Result<()> {
+        let progress = &Finishing(self.context.progress);
+        let exported = live::export(recording, self.options.frames, &self.folder, progress)?;
+        let totals = exported.totals;
+        self.summary.set("frames", totals.frames);
+        self.summary.set("pixels", totals.pixels);
+        self.summary.set("lost_pixels", totals.lost_pixels);
+        self.summary.set("saturated_pixels", totals.saturated_pixels);
+        self.summary.set("recording", recording.to_string_lossy());
+        self.summary.set("recording_cut_off", exported.cut_off);
+        self.summary.set("started_unix_ms", exported.unix_ms);
+        let possible = [
+            exported.cut_off.then_some(Warning::RecordingCutOff),
+            (totals.lost_pixels > 0).then_some(Warning::LostPixels { count: totals.lost_pixels }),
+            (totals.saturated_pixels > 0).then_some(Warning::SaturatedPixels { count: totals.saturated_pixels }),
+        ];
+        let warnings: Vec<_> = possible.into_iter().flatten().collect();
+        report(&exported, &self.summary).warned(&warnings, as_flag).save(&self.folder)?;
+        let outcome = format!("Frames: {}, pixels: {}, lost: {}", totals.frames, totals.pixels, totals.lost_pixels);
+        fluomix_report::finish(self.folder, &self.summary, vec![outcome], &warnings, progress)
+    }
+}
+
+fn report(exported: &Exported, summary: &Summary) -> Page {
+    let mut page = Page::new("Live run", summary);
+    page.headline("Frames", exported.totals.frames);
+    page.headline("Pixels", exported.totals.pixels);
+    page.headline("Lost pixels", exported.totals.lost_pixels);
+
+    for (number, maps) in (1..).zip(&exported.maps) {
+        page.maps(&if exported.maps.len() > 1 { format!("Model {number}") } else { "Abundances".to_owned() }, maps);
+    }
+    page
+}
+
+/// Passes on all but the request to stop, which has already ended the scan.
+struct Finishing<'a>(&'a dyn Progress);
+
+impl Progress for Finishing<'_> {
+    fn stage(&self, name: &str, steps: Option<u64>) {
+        self.0.stage(name, steps);
+    }
+
+    fn advance(&self, steps: u64) {
+        self.0.advance(steps);
+    }
+
+    fn note(&self, message: Message) {
+        self.0.note(message);
+    }
+}

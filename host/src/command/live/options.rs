@@ -1,0 +1,130 @@
+//! The options of `fluomix live`, and the model and plan that follow from them.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, value_parser};
+use fluomix_core::protocol::Source;
+use fluomix_core::stream::{MAX_RANK, MAX_SAMPLES};
+use fluomix_device::driver::{Plan, models};
+use fluomix_device::live::Learner;
+use fluomix_device::live::recording::MAX_SIDE;
+use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::model::Model;
+use fluomix_engine::pixels::Channels;
+use fluomix_engine::{Error, Result};
+use fluomix_firmware::pattern;
+use fluomix_io::read;
+use serde::Serialize;
+
+use crate::command::flags;
+
+/// The command's options.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[command(group = ArgGroup::new("feed").required(true).args(["port", "simulate", "replay"]))]
+pub struct Options {
+    /// The device's serial port
+    #[arg(long)]
+    pub port: Option<String>,
+    /// Runs the firmware in this process, with no hardware
+    #[arg(long)]
+    pub simulate: bool,
+    /// Plays a recording, and exports its maps
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "samples", "pattern", "size", "rate", "learn"])]
+    pub replay: Option<PathBuf>,
+    /// The model to unmix with. Without this or --samples, the device scans its test pattern
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+    /// Ends after this many frames [default: at Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub frames: Option<u32>,
+    /// Prints the page's address without opening a browser
+    #[arg(long)]
+    pub no_open: bool,
+    /// Simulates or replays as fast as possible, not in real time
+    #[arg(long, conflicts_with = "port")]
+    pub fast: bool,
+
+    /// The scanner's lines a frame and pixels a line
+    #[arg(long, num_args = 2, value_names = ["H", "W"], default_values_t = [128, 128], action = clap::ArgAction::Set)]
+    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(MAX_SIDE)), help_heading = "Scan")]
+    pub size: Vec<u16>,
+    /// Scans the test pattern even though a model is given
+    #[arg(long, help_heading = "Scan")]
+    pub pattern: bool,
+    /// Pixels a second of the test pattern or the simulation
+    #[arg(long, default_value_t = 30_000, value_name = "HZ", value_parser = value_parser!(u32).range(1..), help_heading = "Scan")]
+    pub rate: u32,
+
+    /// Learns a model from the sample, and switches to it
+    #[arg(long, value_parser = flags::one_of::<Learner>(), value_name = "WHERE", help_heading = "Learning")]
+    pub learn: Option<Learner>,
+    /// The number of components to learn
+    #[arg(long, default_value_t = 3, value_name = "N", requires = "learn", help_heading = "Learning")]
+    #[arg(value_parser = value_parser!(u8).range(1..=MAX_RANK as i64))]
+    pub rank: u8,
+    /// Starts without a model, by mapping the intensity of this many samples a pixel
+    #[arg(long, value_name = "N", conflicts_with = "model", requires = "pre_pulse", help_heading = "Learning")]
+    #[arg(value_parser = value_parser!(u16).range(1..=MAX_SAMPLES as i64))]
+    pub samples: Option<u16>,
+    /// The bands whose decays follow one another in those samples
+    #[arg(long, default_value_t = 1, value_name = "N", requires = "samples", help_heading = "Learning")]
+    pub bands: usize,
+    /// The samples before the pulse in each decay, which give its baseline; 0 if there is none
+    #[arg(long, value_name = "N", requires = "samples", help_heading = "Learning")]
+    pub pre_pulse: Option<usize>,
+    /// The time between samples, in nanoseconds
+    #[arg(long, value_name = "NS", requires = "samples", help_heading = "Learning")]
+    pub dt_ns: Option<f64>,
+
+    /// Where the results go.
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: flags::Output,
+}
+
+impl Options {
+    /// The scan to run and its first model, once they are known to suit the device.
+    pub(super) fn scan(&self) -> Result<(Plan, Model)> {
+        let model = match (&self.model, self.samples) {
+            (Some(path), _) => {
+                let model = read::model::read(path)?;
+                models::kernel(&model).map_err(|error| error.in_file(path))?;
+                model
+            }
+            (None, Some(samples)) => self.intensity_model(samples.into())?,
+            (None, None) => models::test_pattern(),
+        };
+        let has_digitiser = self.model.is_some() || (self.samples.is_some() && !self.simulate);
+        let source =
+            if has_digitiser && !self.pattern { Source::Digitiser } else { Source::Pattern { rate_hz: self.rate } };
+        if source != Source::Digitiser && model.channels.cells() != pattern::SAMPLES {
+            let (expected, found) = (pattern::SAMPLES, model.channels.cells());
+            return Err(Error::input(format!("the test pattern has {expected} samples a pixel, not {found}")));
+        }
+        if self.learn == Some(Learner::Device) {
+            models::lesson(&model.channels, self.rank.into(), 0, 0)?;
+        }
+        let &[height @ 1..=MAX_SIDE, width @ 1..=MAX_SIDE] = &self.size[..] else {
+            return Err(Error::input(format!("the size is a height and a width, each from 1 to {MAX_SIDE}")));
+        };
+        Ok((Plan { width, height, frames: self.frames, source, decays: true }, model))
+    }
+
+    fn intensity_model(&self, samples: usize) -> Result<Model> {
+        let (bands, pre_pulse) = (self.bands, self.pre_pulse.unwrap_or(0));
+        if !samples.is_multiple_of(bands) {
+            return Err(Error::input(format!("{samples} samples do not divide into {bands} bands")));
+        }
+        let time = Axis { step: self.dt_ns, ..Axis::new(AxisKind::Time, samples / bands) };
+        if pre_pulse >= time.len {
+            return Err(Error::input(format!("--pre-pulse must be less than the {} samples of a decay", time.len)));
+        }
+        if self.dt_ns.is_some_and(|step| !(step > 0.0 && step.is_finite())) {
+            return Err(Error::input("--dt-ns must be above zero"));
+        }
+        let modes = (bands > 1).then(|| Axis::new(AxisKind::Emission, bands)).into_iter().chain([time]).collect();
+        let model = models::intensity(Channels::complete(modes), pre_pulse);
+        models::kernel(&model).map(|_| model)
+    }
+}

@@ -1,0 +1,76 @@
+//! What all commands share.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use fluomix_engine::analysis::Analysis;
+use fluomix_engine::message::Term;
+use fluomix_engine::progress::{Progress, Silent};
+use fluomix_engine::{Error, Result, workflows};
+use fluomix_gpu::{Choice, Chooser};
+use fluomix_io::memory::Memory;
+use fluomix_io::output::{Folder, MapFiles, Summary};
+use fluomix_report::{Render, Results};
+use serde::Serialize;
+
+/// The general flags, and the terminal.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Seeds every random choice.
+    pub seed: u64,
+    /// Where passes over pixels run.
+    pub backend: Choice,
+    /// Watches the job.
+    pub progress: &'a dyn Progress,
+}
+
+impl Default for Context<'_> {
+    fn default() -> Self {
+        Self { seed: 0, backend: Choice::default(), progress: &Silent }
+    }
+}
+
+impl<'a> Context<'a> {
+    /// The context of a workflow with this memory.
+    pub(super) fn within(&self, memory: &Memory) -> workflows::Context<'a> {
+        let placement = Arc::new(Chooser { choice: self.backend, host_bytes: memory.room_for_copies() });
+        workflows::Context { seed: self.seed, placement, progress: self.progress }
+    }
+
+    /// The beginning of a summary: what was run.
+    pub(super) fn summary(&self, command: &str, settings: &impl Serialize) -> Summary {
+        Summary::new(command, &[], settings, self.seed)
+    }
+
+    /// Renders an analysis into the folder that holds its maps.
+    pub(super) fn save<D, M>(
+        &self,
+        begun: Summary,
+        analysis: &Analysis<D, M>,
+        maps: &MapFiles,
+        folder: Folder,
+    ) -> Result<()>
+    where
+        Analysis<D, M>: Render,
+    {
+        let summary = &fluomix_report::summarise(analysis, begun, as_flag);
+        fluomix_report::save(analysis, &Results { summary, maps, spelling: as_flag }, folder, self.progress)
+    }
+}
+
+/// Writes a setting as its flag, and a method as its command.
+pub fn as_flag(term: &Term) -> String {
+    match term {
+        Term::Setting(name, Some(value)) if value != "true" => format!("--{} {value}", name.replace('_', "-")),
+        Term::Setting(name, _) => format!("--{}", name.replace('_', "-")),
+        Term::Method(name) => format!("`fluomix {name}`"),
+    }
+}
+
+/// Writes a line to standard output. A reader that has gone, as `head` does, is no failure.
+pub fn print(line: impl std::fmt::Display) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::failed(error)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,132 @@
+//! `fluomix simulate`: write a phantom, its truth, and the files that describe it to other commands.
+
+mod truth;
+
+use std::path::Path;
+
+use fluomix_engine::array::AxisKind;
+use fluomix_engine::pixels::ranges;
+use fluomix_engine::progress::Progress;
+use fluomix_engine::simulate::{self, Kind, Scene, Specimen};
+use fluomix_engine::{Result, with_dtype};
+use fluomix_io::output::{Directory, NpyWriter, Summary, Table};
+use fluomix_io::row;
+use serde::Serialize;
+
+use super::flags;
+use super::session::Context;
+
+/// Values made and written at a time.
+const BLOCK_VALUES: usize = 1 << 22;
+
+/// The command's options.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// What to simulate
+    #[arg(value_parser = flags::one_of::<Kind>(), ignore_case = true)]
+    pub kind: Kind,
+    /// Height and width, in pixels
+    #[arg(long, num_args = 2, value_names = ["H", "W"], action = clap::ArgAction::Set)]
+    pub size: Option<Vec<usize>>,
+    /// The number of components [default: 2 for retina and donors, otherwise 3]
+    #[arg(long, value_name = "N")]
+    pub rank: Option<usize>,
+    /// The ratio of signal power to noise power, in decibels
+    #[arg(long, visible_alias = "snr", value_name = "DB", allow_negative_numbers = true)]
+    pub snr_db: Option<f64>,
+    /// The number of images in a cohort
+    #[arg(long, value_name = "N")]
+    pub specimens: Option<usize>,
+    /// Where the files go.
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: flags::Output,
+}
+
+/// Runs the command.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let &Options { kind, rank, snr_db, specimens, .. } = options;
+    let size = options.size.as_ref().and_then(|size| size.first_chunk().copied());
+    let specimens =
+        simulate::specimens(kind, &simulate::Settings { seed: context.seed, size, rank, snr_db, specimens })?;
+    let folder = options.output.claim()?;
+    save(&folder, &specimens, context.progress)?;
+
+    let mut summary = Summary::new("simulate", &[], options, context.seed);
+    summary.set("rank", specimens[0].scene.rank());
+    summary.set("components", &specimens[0].scene.names);
+    folder.commit(&summary, context.progress)?;
+    context.progress.note(format!("Next: {}", next_command(kind, &options.output.out)).into());
+    Ok(())
+}
+
+/// Writes each specimen's array and experiment file, their truth, and the sheet of a cohort.
+pub fn save(directory: &Directory, specimens: &[Specimen], progress: &dyn Progress) -> Result<()> {
+    let response = specimens
+        .first()
+        .and_then(|first| first.scene.instrument_response.as_ref().zip(first.scene.channels.mode(AxisKind::Time)));
+    let mut sheet = Table::new(["file", if response.is_some() { "class" } else { "group" }]);
+    progress.stage("Simulating", Some(specimens.iter().map(|specimen| specimen.scene.count() as u64).sum()));
+    for Specimen { name, label, scene } in specimens {
+        let (array, experiment) =
+            (format!("{name}.npy"), format!("{}.toml", if label.is_some() { name } else { "experiment" }));
+        write_array(directory, &array, scene, progress)?;
+        directory.write(&experiment, describe(&array, scene))?;
+        label.iter().for_each(|&label| sheet.push(row![&experiment, label]));
+    }
+    if !sheet.rows.is_empty() {
+        directory.table("samples.csv", &sheet)?;
+    }
+    if let Some((response, time)) = response {
+        directory.table("irf.csv", &Table::curves(time, &["response".into()], &[response]))?;
+    }
+    truth::write(directory, specimens, progress)
+}
+
+/// Decays are stored as a digitiser records them, one band after another.
+fn write_array(directory: &Directory, name: &str, scene: &Scene, progress: &dyn Progress) -> Result<()> {
+    let ([height, width], cells) = (scene.size, scene.channels.cells());
+    let shape =
+        if scene.is_planar() { scene.axes().iter().map(|axis| axis.len).collect() } else { vec![height, width, cells] };
+    with_dtype!(scene.dtype(), T => {
+        let mut writer = NpyWriter::<T>::new(directory.file(name)?, &shape)?;
+        for pixels in ranges(0..scene.count(), BLOCK_VALUES.div_ceil(cells)) {
+            let values = scene.values(pixels.clone());
+            if scene.is_planar() {
+                let mut planes = values.slice().chunks_exact(pixels.len()).enumerate();
+                planes.try_for_each(|(cell, plane)| writer.push_at(cell * scene.count() + pixels.start, plane))?;
+            } else {
+                writer.push(values.slice())?;
+            }
+            progress.step(pixels.len() as u64)?;
+        }
+        writer.finish()
+    })
+}
+
+/// The experiment file that names and calibrates an array's axes.
+fn describe(array: &str, scene: &Scene) -> String {
+    let axes = if scene.is_planar() { &["excitation", "emission", "y", "x"][..] } else { &["y", "x", "time"] };
+    let mut text = format!("version = 1\n\n[[stack]]\nfiles = {array:?}\naxes = {axes:?}\n");
+    for mode in &scene.channels.modes {
+        text.extend(mode.wavelengths_nm.as_ref().map(|wavelengths| format!("{}_nm = {wavelengths:?}\n", mode.name())));
+        text.extend(mode.step.map(|step| format!("bands = {}\ndt_ns = {step:?}\n", scene.channels.cells() / mode.len)));
+    }
+    text
+}
+
+fn next_command(kind: Kind, folder: &Path) -> String {
+    let path = |name: &str| {
+        let path = folder.join(name).display().to_string();
+        let plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c) || c == std::path::MAIN_SEPARATOR);
+        if plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+    };
+    let command = match kind {
+        Kind::Retina | Kind::Gaussians | Kind::Cells => format!("nncp {}", path("experiment.toml")),
+        Kind::Artery => format!("nmf {} --irf {}", path("experiment.toml"), path("irf.csv")),
+        Kind::Plaques => format!("classify train {}", path("samples.csv")),
+        Kind::Donors => format!("compare {}", path("samples.csv")),
+    };
+    format!("fluomix {command} --out {}", path("results"))
+}

@@ -1,0 +1,66 @@
+//! `fluomix unmix`: map the abundances of a saved model's signatures, or of reference spectra.
+
+use std::path::PathBuf;
+
+use fluomix_engine::Result;
+use fluomix_engine::methods::unmix::Settings;
+use fluomix_engine::workflows::unmix;
+use fluomix_io::input;
+use fluomix_io::read::{self, Given};
+use serde::Serialize;
+
+use super::flags;
+use super::session::Context;
+
+/// The command's options.
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("signatures").required(true).args(["model", "spectra"]))]
+pub struct Options {
+    /// Images, arrays or experiment files
+    #[arg(value_name = "INPUT", required = true)]
+    #[serde(skip)]
+    pub files: Vec<PathBuf>,
+    /// The model.json of an earlier run
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+    /// A table of wavelengths and a column a dye; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub spectra: Vec<PathBuf>,
+    /// The stored values are photon counts: weights the fit by their variance, and gives standard errors
+    #[arg(long)]
+    pub poisson: bool,
+    /// The standard deviation of a corrected value, for standard errors [default: the model's]
+    #[arg(long, value_name = "SD", conflicts_with = "poisson")]
+    pub noise: Option<f64>,
+    /// How to read and correct the inputs.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub input: flags::Input,
+    /// Where the results go.
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: flags::Output,
+    /// The regions to summarise.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub regions: flags::Regions,
+}
+
+/// Runs the command.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
+    let (memory, files) = (&reading.read.memory, Vec::from_iter(options.files.iter().cloned().map(Given::File)));
+    let model = options.model.as_deref().map(read::model::read).transpose()?;
+    let spectra = Vec::from_iter(options.spectra.iter().cloned().map(Given::File));
+    let (mut analysis, first) = input::begin_unmixing(model, &spectra, &files[0], &reading, context.progress)?;
+    let mut maps = options.regions.maps(&folder, &options.files, &[], memory)?;
+    let (settings, within) = (Settings { poisson: options.poisson, noise: options.noise }, context.within(memory));
+    unmix::add(&mut analysis, &first, &settings, &within, &mut maps)?;
+    drop(first);
+    for file in &files[1..] {
+        let input = input::load_for_model(file, &analysis.model, &reading, context.progress)?;
+        unmix::add(&mut analysis, &input, &settings, &within, &mut maps)?;
+    }
+    context.save(context.summary("unmix", options), &analysis, &maps, folder)
+}
