@@ -14,7 +14,6 @@ from ._options import Keywords, job_keywords
 from ._results import Curves, Result
 
 
-
 class Comparison(Result):
     """The result of `compare`. A table of curves counts as one component.
 
@@ -98,7 +97,7 @@ def _compare_curves(curves: Any, positions: Any, labels: list[str], keywords: Ke
     grid = np.arange(values.shape[1]) if positions is None else real_numbers(positions)
     if grid.shape != values.shape[1:] or not np.isfinite(grid).all():
         raise ValueError(f"positions= needs a finite number for each of the curves' {values.shape[1]} columns")
-    return _native.compare_curves(values.T.tolist(), grid.tolist(), labels, keywords)
+    return _native.compare_curves(values.T.tolist(), [float(at) for at in grid], labels, keywords)
 
 
 def _compare_donors(

@@ -46,7 +46,14 @@ class Result:
         self._model, self._saver = outcome["model"], outcome["saver"]
         self._inputs = [(source[0], _probe(source[0])) for source in sources if isinstance(source, tuple)]
 
-    def save(self, path: FilePath, *, force: bool = False, regions: Data | None = None, **watchers: Unpack[_keywords.Watchers]) -> None:
+    def save(
+        self,
+        path: FilePath,
+        *,
+        force: bool = False,
+        regions: Data | None = None,
+        **watchers: Unpack[_keywords.Watchers],
+    ) -> None:
         """Writes the command's output folder, or only the model if `path` ends in .json.
 
         The folder's maps are solved again from the input, which must not have changed. A result that came from a
