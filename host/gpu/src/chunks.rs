@@ -120,8 +120,8 @@ impl Chunks {
     }
 
     pub fn shader(&self, rank: usize, rule: Rule, product: Product) -> Shader {
-        let (encoding, channels) = (self.packing.encoding(), self.packing.pixels().channels.count());
-        Shader { encoding, channels, rank, rule, product, workgroup_bytes: self.budget.workgroup_bytes }
+        let (dtype, channels) = (self.packing.dtype(), self.packing.pixels.channels.count());
+        Shader { dtype, channels, rank, rule, product, workgroup_bytes: self.budget.workgroup_bytes }
     }
 
     /// The largest buffer that a chunk of this many pixels needs, at any rank.
@@ -133,8 +133,8 @@ impl Chunks {
 
     fn chunk_pixels(&self) -> usize {
         let sizes: Vec<_> = (TILE..=LARGEST_CHUNK_PIXELS).step_by(TILE).collect();
-        sizes
-            [sizes.partition_point(|&pixels| self.largest_buffer(pixels) <= self.budget.buffer_bytes).saturating_sub(1)]
+        let fitting = sizes.partition_point(|&pixels| self.largest_buffer(pixels) <= self.budget.buffer_bytes);
+        sizes[fitting.saturating_sub(1)]
     }
 
     fn write(&self, chunk: &Chunk, buffer: &Buffer) -> Result<()> {

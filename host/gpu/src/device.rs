@@ -1,13 +1,13 @@
 //! The adapter and its device, which the whole process shares, and how their failures are caught.
 
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Instant;
 
 use fluomix_engine::message::set_to;
 use fluomix_engine::{Error, Result, message};
+use parking_lot::Mutex;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline, DeviceType};
 
-use super::lock;
 use super::shader::Shader;
 
 /// Allocations fail past this share of the card's memory, before the driver starts to page it.
@@ -36,7 +36,7 @@ pub(crate) enum Group {
 impl Device {
     /// The fastest adapter. It is opened on first use, and again only after it has failed.
     pub fn shared() -> Result<Arc<Self>> {
-        let mut shared = lock(&SHARED);
+        let mut shared = SHARED.lock();
         let device = match shared.take().filter(|device| device.check().is_ok()) {
             Some(device) => device,
             None => Arc::new(Self::open()?),
@@ -61,12 +61,8 @@ impl Device {
             ..Default::default()
         };
         let (raw, queue) = pollster::block_on(adapter.request_device(&request)).map_err(|error| {
-            Error::Failed(message![
-                "could not open ",
-                adapter.get_info().name,
-                ": {error}; use ",
-                set_to("backend", "cpu")
-            ])
+            let name = adapter.get_info().name;
+            Error::Failed(message!["could not open {name}: {error}; use ", set_to("backend", "cpu")])
         })?;
 
         let failure = Arc::new(OnceLock::new());
@@ -78,11 +74,8 @@ impl Device {
             on_loss.get_or_init(|| format!("device lost. {message}").trim_end_matches([' ', '.']).to_owned());
         });
 
-        let [uniform, read, write] = [
-            BufferBindingType::Uniform,
-            BufferBindingType::Storage { read_only: true },
-            BufferBindingType::Storage { read_only: false },
-        ];
+        let uniform = BufferBindingType::Uniform;
+        let [read, write] = [true, false].map(|read_only| BufferBindingType::Storage { read_only });
         let layouts = [layout(&raw, &[uniform, read, write, write]), layout(&raw, &[uniform, read])];
         Ok(Self { raw, queue, layouts, compiled: Mutex::default(), failure })
     }
@@ -185,7 +178,7 @@ impl Device {
 
     /// A pipeline for each of the shader's stages, compiled on first use.
     pub(crate) fn pipelines(&self, shader: Shader) -> Vec<ComputePipeline> {
-        let mut compiled = lock(&self.compiled);
+        let mut compiled = self.compiled.lock();
         if let Some((_, pipelines)) = compiled.iter().find(|(known, _)| *known == shader) {
             return pipelines.clone();
         }

@@ -17,7 +17,7 @@ mod workspace;
 pub use device::Device;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use fluomix_core::pass::Mixing;
 use fluomix_engine::backend::{Backend, BlockSink, Cpu, MapBlock, Placement, Processor, Rule, Sums, Workload};
@@ -25,6 +25,7 @@ use fluomix_engine::message::set_to;
 use fluomix_engine::pixels::Pixels;
 use fluomix_engine::{Error, Result, message};
 use nalgebra::DMatrix;
+use parking_lot::Mutex;
 
 use self::chunks::{Budget, Chunks};
 use self::shader::{DEFERRED, EXCLUDED, Product};
@@ -95,8 +96,7 @@ struct History {
 impl Gpu {
     /// Uploads as many of the pixels as the device holds. Each pass streams the rest.
     pub fn new(device: Arc<Device>, pixels: &Pixels, host_bytes: usize) -> Result<Self> {
-        let budget = Budget::of(&device, host_bytes);
-        Self::upload(Chunks::reserve(device, pixels, budget))
+        Self::upload(Chunks::reserve(device.clone(), pixels, Budget::of(&device, host_bytes)))
     }
 
     /// The size of the pixels on the device.
@@ -107,8 +107,7 @@ impl Gpu {
     /// The back end, if there is a discrete card that holds all the pixels.
     fn on_card(pixels: &Pixels, host_bytes: usize) -> Option<Self> {
         let device = Device::shared().ok().filter(|device| device.is_discrete())?;
-        let budget = Budget::of(&device, host_bytes);
-        let chunks = Chunks::reserve(device, pixels, budget);
+        let chunks = Chunks::reserve(device.clone(), pixels, Budget::of(&device, host_bytes));
         chunks.all_resident().then(|| Self::upload(chunks).ok())?
     }
 
@@ -124,7 +123,7 @@ impl Gpu {
     }
 
     fn pixels(&self) -> &Pixels {
-        self.chunks.packing.pixels()
+        &self.chunks.packing.pixels
     }
 
     /// A workspace that holds these signatures, or why the shaders cannot take them.
@@ -136,14 +135,14 @@ impl Gpu {
             return Err(Error::failed("the signatures are too alike for 32-bit arithmetic"));
         }
         let shader = self.chunks.shader(rank, rule, product);
-        let spare = lock(&self.spare).take().filter(|spare| spare.shader == shader);
+        let spare = self.spare.lock().take().filter(|spare| spare.shader == shader);
         let workspace = spare.map_or_else(|| Workspace::new(&self.chunks, shader), Ok)?;
         workspace.load(&self.chunks, &mixing);
         Ok(workspace)
     }
 
     fn record(&self, fallback: Option<String>) {
-        let mut history = lock(&self.history);
+        let mut history = self.history.lock();
         history.passes += 1;
         if let Some(cause) = fallback {
             history.fallbacks += 1;
@@ -179,7 +178,7 @@ impl Gpu {
 
 impl Backend for Gpu {
     fn name(&self) -> String {
-        let (adapter, History { passes, fallbacks, latest_cause }) = (self.chunks.device.name(), &*lock(&self.history));
+        let (adapter, History { passes, fallbacks, latest_cause }) = (self.chunks.device.name(), &*self.history.lock());
         if *fallbacks == 0 {
             return format!("gpu: {adapter}");
         }
@@ -189,15 +188,11 @@ impl Backend for Gpu {
     fn pass(&self, signatures: &DMatrix<f64>, rule: Rule) -> Result<Sums> {
         let reports = self.workspace(signatures, rule, Product::Sums).and_then(|workspace| {
             let reports = workspace.sums(&self.chunks);
-            *lock(&self.spare) = Some(workspace);
+            *self.spare.lock() = Some(workspace);
             reports
         });
-        let reports = match reports {
-            Ok(reports) => reports,
-            Err(cause) => {
-                self.record(Some(cause.to_string()));
-                return Cpu::new(self.pixels()).pass(signatures, rule);
-            }
+        let Ok(reports) = reports.inspect_err(|cause| self.record(Some(cause.to_string()))) else {
+            return Cpu::new(self.pixels()).pass(signatures, rule);
         };
         let whole = reports.iter().all(Option::is_some);
         self.record((!whole).then(|| "the shaders left too many pixels unsettled".into()));
@@ -236,9 +231,4 @@ impl Backend for Gpu {
         self.record(workspace.err().map(|cause| cause.to_string()));
         Ok(())
     }
-}
-
-/// Nothing here is left half changed by a panic, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,70 +6,40 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use fluomix_engine::Result;
 use fluomix_engine::array::Dtype;
 use fluomix_engine::pixels::{Layout, Pixels, Scale, Stored};
+use fluomix_engine::{Result, with_dtype};
 use rayon::prelude::*;
 
 /// The pixels of a tile, and the threads of a workgroup.
 pub const TILE: usize = 64;
 /// What one thread packs at a time: enough for long reads, and little enough for its cache.
 const TASK_BYTES: usize = 256 << 10;
-
 /// The types that the shaders widen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
-    U8,
-    U16,
-    I16,
-    F32,
-}
-
-impl Encoding {
-    fn of(dtype: Dtype) -> Option<Self> {
-        match dtype {
-            Dtype::U8 => Some(Self::U8),
-            Dtype::U16 => Some(Self::U16),
-            Dtype::I16 => Some(Self::I16),
-            Dtype::F32 => Some(Self::F32),
-            _ => None,
-        }
-    }
-
-    pub fn quad_bytes(self) -> usize {
-        match self {
-            Self::U8 => 4,
-            Self::U16 | Self::I16 => 8,
-            Self::F32 => 16,
-        }
-    }
-}
+pub const WIDENED: [Dtype; 4] = [Dtype::U8, Dtype::U16, Dtype::I16, Dtype::F32];
 
 /// Pixels, and how they are packed.
 pub struct Packing {
-    pixels: Pixels,
+    pub pixels: Pixels,
     /// `None` if corrected `f32` values are packed in place of the stored ones.
-    stored_as: Option<Encoding>,
+    stored_as: Option<Dtype>,
 }
 
 impl Packing {
     pub fn new(pixels: &Pixels) -> Self {
         // The shaders would take the zeros of the padding for clipped, were the level not above them.
         let stored = pixels.source.stored().filter(|stored| stored.saturation > 0.0);
-        Self { pixels: pixels.clone(), stored_as: stored.and_then(|stored| Encoding::of(stored.values().dtype())) }
+        let stored_as = stored.map(|stored| stored.values().dtype()).filter(|dtype| WIDENED.contains(dtype));
+        Self { pixels: pixels.clone(), stored_as }
     }
 
-    pub fn pixels(&self) -> &Pixels {
-        &self.pixels
-    }
-
-    pub fn encoding(&self) -> Encoding {
-        self.stored_as.unwrap_or(Encoding::F32)
+    pub fn dtype(&self) -> Dtype {
+        self.stored_as.unwrap_or(Dtype::F32)
     }
 
     /// The packed size of this many pixels.
     pub fn bytes(&self, pixels: usize) -> usize {
-        pixels.next_multiple_of(TILE) * self.pixels.channels.count().div_ceil(4) * self.encoding().quad_bytes()
+        pixels.next_multiple_of(TILE) * self.pixels.channels.count().next_multiple_of(4) * self.dtype().size()
     }
 
     /// What the shaders apply to a channel's packed values.
@@ -106,12 +76,7 @@ impl Packing {
         };
         let channels: Vec<_> = self.pixels.channels.observed.iter().map(|&cell| stored.cell_offset(cell)).collect();
         let places: Vec<_> = pixels.map(|pixel| stored.pixel_offset(pixel)).collect();
-        match self.encoding() {
-            Encoding::U8 => gather(stored.values().slice::<u8>(), &channels, &places, out),
-            Encoding::U16 => gather(stored.values().slice::<u16>(), &channels, &places, out),
-            Encoding::I16 => gather(stored.values().slice::<i16>(), &channels, &places, out),
-            Encoding::F32 => gather(stored.values().slice::<f32>(), &channels, &places, out),
-        }
+        with_dtype!(self.dtype(), T => gather(stored.values().slice::<T>(), &channels, &places, out));
         Ok(())
     }
 }

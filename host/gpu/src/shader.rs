@@ -1,9 +1,10 @@
 //! Specialises the shaders to the data and the rank, and sizes what they write.
 
 use fluomix_core::MAX_RANK;
+use fluomix_engine::array::Dtype;
 use fluomix_engine::backend::{ADMM_ITERATIONS, ADMM_TOLERANCE, Rule};
 
-use super::packing::{Encoding, TILE};
+use super::packing::TILE;
 use super::unroll::unroll;
 
 /// Stands in a map for the residual of a pixel that is left to the CPU.
@@ -34,7 +35,8 @@ pub enum Product {
 /// Everything that a shader's source depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shader {
-    pub encoding: Encoding,
+    /// One of [`WIDENED`](super::packing::WIDENED).
+    pub dtype: Dtype,
     pub channels: usize,
     pub rank: usize,
     pub rule: Rule,
@@ -55,7 +57,7 @@ impl Shader {
     /// The slots that workgroup memory holds at a time. If that is all, each value is read once.
     fn slab(&self) -> usize {
         let solutions = TILE * (self.slots() - self.bands()) * VECTOR_BYTES;
-        let room = (self.workgroup_bytes - solutions) / ((TILE + 1) * self.encoding.quad_bytes());
+        let room = (self.workgroup_bytes - solutions) / ((TILE + 1) * 4 * self.dtype.size());
         if self.slots() <= room.min(TILE) { self.slots() } else { 1 << room.min(WIDEST_SLAB).ilog2() }
     }
 
@@ -143,13 +145,13 @@ impl Shader {
     }
 
     fn widening(&self) -> String {
-        let (quad, widened) = match self.encoding {
-            Encoding::U8 => ("u32", "vec4f((vec4(quad) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu))"),
-            Encoding::U16 => ("vec2u", "vec4f((quad.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu))"),
-            Encoding::I16 => ("vec2u", "vec4f(bitcast<vec4i>(quad.xxyy << vec4(16u, 0u, 16u, 0u)) >> vec4(16u))"),
-            Encoding::F32 => ("vec4u", "bitcast<vec4f>(quad)"),
+        let (quad, widened) = match self.dtype {
+            Dtype::U8 => ("u32", "vec4f((vec4(quad) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu))"),
+            Dtype::U16 => ("vec2u", "vec4f((quad.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu))"),
+            Dtype::I16 => ("vec2u", "vec4f(bitcast<vec4i>(quad.xxyy << vec4(16u, 0u, 16u, 0u)) >> vec4(16u))"),
+            _ => ("vec4u", "bitcast<vec4f>(quad)"),
         };
-        let is_number = if self.encoding == Encoding::F32 { "is_finite(quad)" } else { "vec4(true)" };
+        let is_number = if self.dtype == Dtype::F32 { "is_finite(quad)" } else { "vec4(true)" };
         format!(
             "alias Quad = {quad};\n\
              fn widen(quad: Quad) -> vec4f {{ return {widened}; }}\n\

@@ -5,7 +5,7 @@ use fluomix_engine::pixels::{Scale, Stored};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::packing::{Encoding, TILE};
+use super::packing::{TILE, WIDENED};
 use super::shader::Shader;
 use super::*;
 
@@ -84,7 +84,7 @@ impl Scene {
     /// Checks the sums and the maps, and that the shaders made them.
     fn assert_shaders_agree(&self, gpu: &Gpu, rule: Rule, tolerance: f64) {
         self.assert_agrees(gpu, rule, tolerance);
-        assert_eq!(lock(&gpu.history).fallbacks, 0, "{}", gpu.name());
+        assert_eq!(gpu.history.lock().fallbacks, 0, "{}", gpu.name());
         assert!(self.deferred(gpu, rule) <= self.values.ncols() / 100, "{rule:?}: {}", self.deferred(gpu, rule));
     }
 
@@ -149,9 +149,9 @@ fn the_shaders_of_every_rank_need_no_optional_capability() {
     use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
     for rank in 1..=12 {
         for product in [Product::Sums, Product::Maps] {
-            let encoding = [Encoding::U8, Encoding::U16, Encoding::I16, Encoding::F32][rank % 4];
+            let dtype = WIDENED[rank % 4];
             let (rule, workgroup_bytes) = (RULES[rank % 3], LEAST_WORKGROUP_BYTES);
-            let shader = Shader { encoding, channels: 20 * rank, rank, rule, product, workgroup_bytes };
+            let shader = Shader { dtype, channels: 20 * rank, rank, rule, product, workgroup_bytes };
             let module = wgpu::naga::front::wgsl::parse_str(&shader.source()).unwrap();
             Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).unwrap();
         }
@@ -219,7 +219,7 @@ fn pixels_with_too_few_values_go_to_the_cpu_one_by_one() {
     let gpu = scene.on(device(), small_chunks);
     assert!((85..=90).contains(&scene.deferred(&gpu, Rule::Nnls)));
     scene.assert_agrees(&gpu, Rule::Nnls, 1e-5);
-    assert_eq!(lock(&gpu.history).fallbacks, 0);
+    assert_eq!(gpu.history.lock().fallbacks, 0);
 }
 
 #[test]
@@ -266,7 +266,7 @@ fn streamed_and_resident_chunks_give_the_same_bits_every_time() {
         let streamed =
             scene.on(device(), |budget| *budget = Budget { buffer_bytes: 64 << 10, resident_bytes, ..*budget });
         assert!(!streamed.chunks.all_resident());
-        assert!(bits(&streamed) == bits(&resident) && lock(&streamed.history).fallbacks == 0);
+        assert!(bits(&streamed) == bits(&resident) && streamed.history.lock().fallbacks == 0);
     }
 }
 

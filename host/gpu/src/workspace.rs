@@ -95,11 +95,8 @@ impl Workspace {
         }
         device.queue.submit([encoder.finish()]);
         device.read(&self.readback, self.readback.size() as usize, |bytes| {
-            chunks
-                .iter()
-                .zip(bytes.chunks_exact(stride as usize))
-                .map(|(chunk, bytes)| self.parse(chunk, bytes))
-                .collect()
+            let reports = chunks.iter().zip(bytes.chunks_exact(stride as usize));
+            reports.map(|(chunk, bytes)| self.parse(chunk, bytes)).collect()
         })
     }
 

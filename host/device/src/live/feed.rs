@@ -3,24 +3,13 @@
 use fluomix_engine::Result;
 use fluomix_engine::progress::Progress;
 use serde::Serialize;
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use super::Server;
 use crate::driver::Update;
 
 /// Where signatures are learned.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumMessage, EnumString, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Learner {
@@ -72,7 +61,7 @@ pub trait Feed {
 pub fn show(feed: &mut dyn Feed, server: &Server, progress: &dyn Progress) -> Result<()> {
     let mut was_down = false;
     while !progress.cancelled() {
-        server.commands().for_each(|command| feed.command(command));
+        server.commands.try_iter().for_each(|command| feed.command(command));
         let Some(updates) = feed.poll()? else { break };
         let activity = feed.activity();
         match &activity.fault {

@@ -6,8 +6,8 @@
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,11 +15,12 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use fluomix_core::stream::MAX_RANK;
 use fluomix_engine::{Error, Result};
+use parking_lot::{Mutex, MutexGuard};
 use tempfile::TempPath;
 use tiny_http::{Header, Method, Request, Response};
 
 use super::view::View;
-use super::{Command, Learner, Raster};
+use super::{Command, Raster};
 
 /// A page that stops reading holds a thread until it goes away. Past this many, requests are refused.
 const MAX_ANSWERS_UNDER_WAY: usize = 64;
@@ -35,7 +36,7 @@ const SAFETY_HEADERS: [(&str, &str); 5] = [
 pub struct Server {
     http: Arc<tiny_http::Server>,
     site: Arc<Site>,
-    commands: Receiver<Command>,
+    pub(super) commands: Receiver<Command>,
 }
 
 struct Site {
@@ -98,12 +99,8 @@ impl Server {
         self.wait_until(Duration::from_secs(2), |view| view.seen_to_end || !view.watched);
     }
 
-    pub(super) fn commands(&self) -> impl Iterator<Item = Command> {
-        self.commands.try_iter()
-    }
-
     pub(super) fn view(&self) -> MutexGuard<'_, View> {
-        self.site.view()
+        self.site.view.lock()
     }
 
     fn wait_until(&self, patience: Duration, done: impl Fn(&View) -> bool) {
@@ -122,10 +119,6 @@ impl Drop for Server {
 }
 
 impl Site {
-    fn view(&self) -> MutexGuard<'_, View> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn serve(&self, request: Request) {
         let (status, media_type, body) = match self.admitted_path(&request) {
             Some(path) => self.answer(request.method(), path).unwrap_or((404, "text/plain", b"Not found".into())),
@@ -161,8 +154,10 @@ impl Site {
             (Method::Get, [""]) => ("text/html; charset=utf-8", include_str!("page/index.html").into()),
             (Method::Get, ["page.css"]) => ("text/css; charset=utf-8", include_str!("page/page.css").into()),
             (Method::Get, ["page.js"]) => ("text/javascript; charset=utf-8", include_str!("page/page.js").into()),
-            (Method::Get, ["model"]) => ("application/json", self.view().model().to_string().into()),
-            (Method::Get, ["pixels", since]) => ("application/octet-stream", self.view().pixels(since.parse().ok()?)),
+            (Method::Get, ["model"]) => ("application/json", self.view.lock().model().to_string().into()),
+            (Method::Get, ["pixels", since]) => {
+                ("application/octet-stream", self.view.lock().pixels(since.parse().ok()?))
+            }
             (Method::Post, words) => {
                 self.commands.send(command(words)?).ok()?;
                 ("text/plain", Vec::new())
@@ -180,7 +175,7 @@ fn command(words: &[&str]) -> Option<Command> {
         ["use-learned"] => Some(Command::UseLearned),
         ["learn", learner, rank] => {
             let rank = rank.parse().ok().filter(|rank| (1..=MAX_RANK).contains(rank))?;
-            Some(Command::Learn(learner.parse::<Learner>().ok()?, rank))
+            Some(Command::Learn(learner.parse().ok()?, rank))
         }
         _ => None,
     }
