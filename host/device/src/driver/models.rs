@@ -74,8 +74,8 @@ pub fn intensity(channels: Channels, pre_pulse: usize) -> Model {
 
 /// The lesson with the finest bins that the device has room for.
 pub fn lesson(channels: &Channels, rank: usize, spread: u32, seed: u64) -> Result<Lesson> {
-    if !(1..=stream::MAX_RANK.min(channels.count())).contains(&rank) {
-        let most = stream::MAX_RANK.min(channels.count());
+    let most = stream::MAX_RANK.min(channels.count());
+    if !(1..=most).contains(&rank) {
         return Err(Error::input(format!("the device learns 1 to {most} components from these samples, not {rank}")));
     }
     match &channels.modes[..] {
@@ -117,7 +117,5 @@ pub(super) fn learned(base: &Model, lesson: &Lesson, factors: &Factors) -> Optio
     let mut components: Vec<Component> = (0..rank).map(component).filter(|found| found.weight > 0.0).collect();
     components.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     (1..).zip(&mut components).for_each(|(number, component)| component.name = format!("Component {number}"));
-    let model =
-        Model { corrections: base.corrections.clone(), ..Model::new(Method::Nncp, channels.clone(), components) };
-    Some(model)
+    Some(Model { corrections: base.corrections.clone(), ..Model::new(Method::Nncp, channels.clone(), components) })
 }

@@ -1,5 +1,6 @@
 //! The board's debug probe: flashing, resetting and logs.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fluomix_engine::message::setting;
@@ -54,11 +55,8 @@ pub fn check(image: &Image) -> Result<()> {
     }
     let target = Registry::from_builtin_families().get_target_by_name(CHIP).map_err(failure)?;
     let banks = || target.memory_map.iter().filter_map(|region| region.as_nvm_region());
-    match image
-        .flash
-        .iter()
-        .find(|part| !banks().any(|bank| bank.range.start <= part.start && part.end <= bank.range.end))
-    {
+    let fits = |part: &Range<u64>| banks().any(|bank| bank.range.start <= part.start && part.end <= bank.range.end);
+    match image.flash.iter().find(|part| !fits(part)) {
         Some(part) => refuse(format!("this image writes to {:#010x}, outside the flash of an {CHIP}", part.start)),
         None => Ok(()),
     }
@@ -103,27 +101,22 @@ impl Target {
         let no_log = || Error::input("this image has no log for a probe to read").in_file(&image.path);
         let address = image.rtt_address.ok_or_else(no_log)?;
         let mut core = self.0.core(0).map_err(failure)?;
-        let mut last_read = Instant::now();
-        // A reset starts the log afresh, and the messages after one matter most.
+        let (mut log, mut last_read, mut bytes) = (None, Instant::now(), [0; 1024]);
         while !progress.cancelled() {
-            let followed = Rtt::attach_at(&mut core, address).and_then(|mut rtt| {
-                let channel = rtt.up_channel(0).ok_or(rtt::Error::MissingChannel(0))?;
-                let (mut decode, mut bytes) = (image.log_decoder(), [0; 1024]);
-                while !progress.cancelled() {
-                    let count = channel.read(&mut core, &mut bytes)?;
-                    last_read = Instant::now();
-                    if let Err(error) = decode(&bytes[..count]).iter().try_for_each(|line| show(line)) {
-                        return Ok(Err(error));
-                    }
-                    std::thread::sleep(LOG_INTERVAL);
-                }
-                Ok(Ok(()))
+            // A reset starts the log afresh, and the messages after one matter most.
+            let attach = || Rtt::attach_at(&mut core, address).map(|rtt| (rtt, image.log_decoder()));
+            let lines = log.take().map_or_else(attach, Ok).and_then(|(mut rtt, decode)| {
+                let count = rtt.up_channel(0).ok_or(rtt::Error::MissingChannel(0))?.read(&mut core, &mut bytes)?;
+                last_read = Instant::now();
+                let (_, decode) = log.insert((rtt, decode));
+                Ok(decode(&bytes[..count]))
             });
-            match followed {
-                Ok(shown) => return shown,
+            match lines {
+                Ok(lines) => lines.iter().try_for_each(|line| show(line))?,
                 Err(error) if last_read.elapsed() > LOG_PATIENCE => return Err(failure(error)),
-                Err(_) => std::thread::sleep(LOG_INTERVAL),
+                Err(_) => {}
             }
+            std::thread::sleep(LOG_INTERVAL);
         }
         Ok(())
     }

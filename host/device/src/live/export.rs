@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fluomix_engine::analysis::Layer;
 use fluomix_engine::array::{Axis, AxisKind};
-use fluomix_engine::model::Model;
+use fluomix_engine::model::{Classifier, Model};
 use fluomix_engine::pixels::Shape;
 use fluomix_engine::progress::Progress;
 use fluomix_engine::{Error, Result};
@@ -71,17 +71,14 @@ fn survey(reader: &mut Reader, limit: Option<u32>) -> Result<(Vec<Part>, bool)> 
     Ok((parts, false))
 }
 
-fn classifies(model: &Model) -> bool {
-    model.classifier.as_ref().is_some_and(|classifier| classifier.reads_abundance())
-}
-
 fn create(directory: &Directory, raster: &Raster, model: &Model, frames: usize) -> Result<LayerWriter> {
     let mut shape = Shape::image(raster.height, raster.width);
     if frames > 1 {
         shape.axes.insert(0, Axis::new(AxisKind::Frame, frames));
     }
     let mut layers = Layer::of_mixture(model.names());
-    layers.extend([Layer::Status.single()].into_iter().chain(classifies(model).then(|| Layer::Class.single())));
+    layers.push(Layer::Status.single());
+    layers.extend(model.classifier.as_ref().is_some_and(Classifier::reads_abundance).then(|| Layer::Class.single()));
     LayerWriter::create(directory, &shape, &layers)
 }
 

@@ -1,6 +1,6 @@
 //! Learning signatures while the scan goes on, on the device or on the host.
 
-use std::thread::JoinHandle;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 
 use fluomix_core::stream::Learning as OnDevice;
 use fluomix_engine::array::{Array, Axis, AxisKind};
@@ -19,13 +19,7 @@ const ENOUGH_DECAYS: usize = 500;
 pub enum Learning {
     OnDevice,
     Collecting { rank: usize, seed: u64 },
-    Fitting(JoinHandle<Result<Model>>),
-}
-
-/// What a step of [`Learning`] leads to.
-pub enum Step {
-    Continues(Learning),
-    Done(Box<Model>),
+    Fitting(Receiver<Result<Model>>),
 }
 
 impl Learning {
@@ -36,20 +30,24 @@ impl Learning {
         }
     }
 
-    pub fn step(self, acquisition: &mut Acquisition<impl Port>) -> Result<Step> {
-        let done = |model| Step::Done(Box::new(model));
-        Ok(match self {
-            Self::OnDevice => acquisition.take_learned().map_or(Step::Continues(self), done),
-            Self::Collecting { rank, seed } if acquisition.decays.len() >= ENOUGH_DECAYS => {
-                let samples = acquisition.decays.iter().flatten().copied().collect();
-                let base = acquisition.model().clone();
-                Step::Continues(Self::Fitting(std::thread::spawn(move || fit(samples, &base, rank, seed))))
-            }
-            Self::Fitting(thread) if thread.is_finished() => {
-                done(thread.join().map_err(|_| Error::failed("the fit broke down"))??)
-            }
-            waiting => Step::Continues(waiting),
-        })
+    /// Goes on, and gives the result once there is one.
+    pub fn step(&mut self, acquisition: &mut Acquisition<impl Port>) -> Option<Result<Model>> {
+        if let Self::Collecting { rank, seed } = *self
+            && acquisition.decays.len() >= ENOUGH_DECAYS
+        {
+            let samples = acquisition.decays.iter().flatten().copied().collect();
+            let (base, (sender, fitted)) = (acquisition.model().clone(), mpsc::channel());
+            std::thread::spawn(move || drop(sender.send(fit(samples, &base, rank, seed))));
+            *self = Self::Fitting(fitted);
+        }
+        match self {
+            Self::OnDevice => acquisition.take_learned().map(Ok),
+            Self::Collecting { .. } => None,
+            Self::Fitting(fitted) => match fitted.try_recv() {
+                Err(TryRecvError::Disconnected) => Some(Err(Error::failed("the fit broke down"))),
+                result => result.ok(),
+            },
+        }
     }
 
     /// Whether it will finish without any more pixels.

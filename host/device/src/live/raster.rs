@@ -63,14 +63,8 @@ pub struct Raster {
 impl Raster {
     /// An image with nothing scanned.
     pub fn new(width: u16, height: u16, model: Arc<Model>) -> Self {
-        Self {
-            width: width.into(),
-            height: height.into(),
-            model,
-            cells: Vec::new(),
-            cursor: 0,
-            totals: Totals::default(),
-        }
+        let (cells, cursor, totals) = Default::default();
+        Self { width: width.into(), height: height.into(), model, cells, cursor, totals }
     }
 
     /// Pixels a frame.

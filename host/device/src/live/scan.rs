@@ -4,11 +4,12 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fluomix_engine::Result;
+use fluomix_engine::message::Spelling;
 use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result};
 
-use super::learning::{Learning, Step};
-use super::recording::Writer;
+use super::learning::Learning;
+use super::recording::{Writer, cannot_record};
 use super::{Activity, Command, Feed, Learner};
 use crate::driver::{Acquisition, Port, Update};
 
@@ -23,14 +24,15 @@ pub struct RecordedScan<P: Port> {
     writer: Writer,
     started: Duration,
     seed: u64,
+    spelling: Spelling,
     learning: Option<Learning>,
     switches_by_itself: bool,
     learned_is_unused: bool,
 }
 
 impl<P: Port> RecordedScan<P> {
-    /// Records an acquisition that has not been polled yet. `seed` is for learning.
-    pub fn new(acquisition: Acquisition<P>, file: File, seed: u64) -> Result<Self> {
+    /// Records an acquisition that has not been polled yet. `seed` is for learning, and `spelling` for its failures.
+    pub fn new(acquisition: Acquisition<P>, file: File, seed: u64, spelling: Spelling) -> Result<Self> {
         let (plan, model) = (acquisition.plan(), Arc::clone(acquisition.model()));
         Ok(Self {
             writer: Writer::new(file, plan.width, plan.height, &model)?,
@@ -39,6 +41,7 @@ impl<P: Port> RecordedScan<P> {
             learned: None,
             outcome: String::new(),
             seed,
+            spelling,
             learning: None,
             switches_by_itself: false,
             learned_is_unused: false,
@@ -60,8 +63,7 @@ impl<P: Port> RecordedScan<P> {
         if let Some(learning) = self.learning.take() {
             self.outcome = format!("The run ended before learning did. {}", learning.describe(&self.acquisition));
         }
-        let file = self.writer.finish(self.elapsed())?;
-        file.sync_all().map_err(|error| Error::failed(format!("cannot write the recording: {error}")))
+        self.writer.finish(self.elapsed())?.sync_all().map_err(cannot_record)
     }
 
     fn elapsed(&self) -> Duration {
@@ -75,25 +77,25 @@ impl<P: Port> RecordedScan<P> {
     }
 
     /// A failure to learn is reported, and the scan goes on.
-    fn advance(&mut self, step: Result<Step>) {
-        match step {
-            Ok(Step::Continues(learning)) => self.learning = Some(learning),
-            Ok(Step::Done(model)) => {
+    fn end_learning(&mut self, result: Result<Model>) {
+        self.learning = None;
+        match result {
+            Ok(model) => {
                 self.outcome = format!("Learned a model of rank {}", model.rank());
-                (self.learned, self.learned_is_unused) = (Some(*model), true);
+                (self.learned, self.learned_is_unused) = (Some(model), true);
                 if std::mem::take(&mut self.switches_by_itself) {
                     self.command(Command::UseLearned);
                 }
             }
-            Err(error) => (self.outcome, self.learning) = (format!("Learning failed: {error}"), None),
+            Err(error) => self.outcome = format!("Learning failed: {}", error.message().spelled(self.spelling)),
         }
     }
 }
 
 impl<P: Port> Feed for RecordedScan<P> {
     fn poll(&mut self) -> Result<Option<Vec<Update>>> {
-        if let Some(step) = self.learning.take().map(|learning| learning.step(&mut self.acquisition)) {
-            self.advance(step);
+        if let Some(result) = self.learning.as_mut().and_then(|learning| learning.step(&mut self.acquisition)) {
+            self.end_learning(result);
         }
         let still_fitting = self.learning.as_ref().is_some_and(|learning| learning.has_its_pixels(&self.acquisition));
         if self.acquisition.is_finished() && !still_fitting {
@@ -105,15 +107,17 @@ impl<P: Port> Feed for RecordedScan<P> {
     fn command(&mut self, command: Command) {
         match command {
             Command::Start | Command::Stop => self.acquisition.set_running(command == Command::Start),
-            Command::Learn(learner, rank) => {
-                let step = Learning::begin(learner, rank, self.seed, &mut self.acquisition).map(Step::Continues);
-                self.advance(step);
-            }
+            Command::Learn(learner, rank) => match Learning::begin(learner, rank, self.seed, &mut self.acquisition) {
+                Ok(learning) => self.learning = Some(learning),
+                Err(error) => self.end_learning(Err(error)),
+            },
             Command::UseLearned => {
                 if let Some(model) = self.learned.clone().filter(|_| std::mem::take(&mut self.learned_is_unused)) {
                     self.outcome = match self.acquisition.set_model(model) {
                         Ok(()) => format!("{}, and switched to it", self.outcome),
-                        Err(error) => format!("Cannot use the learned model: {error}"),
+                        Err(error) => {
+                            format!("Cannot use the learned model: {}", error.message().spelled(self.spelling))
+                        }
                     };
                 }
             }

@@ -14,7 +14,7 @@ use fluomix_engine::analysis::Warning;
 use fluomix_engine::message::Message;
 use fluomix_engine::model::Model;
 use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, message};
 use fluomix_io::output::{Folder, Summary};
 use fluomix_report::page::Page;
 use tempfile::TempPath;
@@ -90,12 +90,13 @@ impl Job<'_> {
         let server = self.serve(Raster::new(plan.width, plan.height, Arc::clone(acquisition.model())), source)?;
 
         let (file, path) = recording::create_in(self.folder.path())?;
-        let mut scan = RecordedScan::new(acquisition, file, self.context.seed)?;
+        let mut scan = RecordedScan::new(acquisition, file, self.context.seed, as_flag)?;
         if let Some(learner) = self.options.learn {
             scan.learn_and_switch(learner, self.options.rank.into());
         }
         live::show(&mut scan, &server, progress).and_then(|()| scan.finish()).map_err(|error| {
-            Error::failed(format!("{error}. `fluomix live --replay {}` exports what was recorded", path.display()))
+            let path = path.display();
+            Error::Failed(message![error.message(), ". `fluomix live --replay {path}` exports what was recorded"])
         })?;
         server.end();
 

@@ -46,7 +46,7 @@ pub struct Writer<W: Write = File> {
     out: BufWriter<W>,
 }
 
-fn cannot_record(error: io::Error) -> Error {
+pub(super) fn cannot_record(error: io::Error) -> Error {
     Error::failed(format!("cannot write the recording: {error}"))
 }
 
@@ -134,18 +134,13 @@ impl<R: Read> Reader<R> {
                 "the recording has format version {version}, and this release reads up to version {VERSION}; update fluomix"
             )));
         }
-        match read_record(&mut source, &mut body)? {
-            Some((_, Record::Start { width: width @ 1..=MAX_SIDE, height: height @ 1..=MAX_SIDE, unix_ms, model })) => {
-                Ok(Self {
-                    raster: Raster::new(width, height, parse_model(model)?),
-                    unix_ms,
-                    complete: false,
-                    source: Some(source),
-                    body,
-                })
-            }
-            _ => Err(Error::input("the recording is damaged or cut off before its first pixel")),
-        }
+        let Some((_, Record::Start { width: width @ 1..=MAX_SIDE, height: height @ 1..=MAX_SIDE, unix_ms, model })) =
+            read_record(&mut source, &mut body)?
+        else {
+            return Err(Error::input("the recording is damaged or cut off before its first pixel"));
+        };
+        let raster = Raster::new(width, height, parse_model(model)?);
+        Ok(Self { raster, unix_ms, complete: false, source: Some(source), body })
     }
 
     /// The next update and its time, without applying it; `None` after the last whole record.
@@ -204,11 +199,8 @@ fn read_record<'a>(source: &mut impl Read, body: &'a mut Vec<u8>) -> Result<Opti
 
 fn parse_model(json: &str) -> Result<Arc<Model>> {
     let model = Model::from_json(json)?;
-    if !(1..=MAX_RANK).contains(&model.rank()) {
-        return Err(Error::input(format!(
-            "the recording's model has {} components, which no device runs",
-            model.rank()
-        )));
+    match model.rank() {
+        1..=MAX_RANK => Ok(Arc::new(model)),
+        rank => Err(Error::input(format!("the recording's model has {rank} components, which no device runs"))),
     }
-    Ok(Arc::new(model))
 }
