@@ -4,7 +4,7 @@ use askama::Template;
 use fluomix_engine::numeric::quantile;
 
 use super::scale::{Scale, Tick};
-use super::series::{Colour, Mark};
+use super::series::Mark;
 use super::{Plot, Series};
 use crate::page::colour::{self, Key};
 
@@ -16,7 +16,6 @@ const MAX_IN_BOX: usize = 200;
 const CHARACTER: f64 = 6.8;
 
 /// The shapes of one series.
-#[derive(Default)]
 struct Layer {
     colour: String,
     class: String,
@@ -129,11 +128,7 @@ impl Pen<'_> {
         let modifiers = [(series.dashed, " dashed"), (series.faint, " faint")];
         let label = |index: usize| series.labels.get(index).cloned().unwrap_or_default();
         Layer {
-            colour: colour::css(match series.colour {
-                Colour::ByOrder => colour::rgb(index),
-                Colour::Index(index) => colour::rgb(index),
-                Colour::Grey => [0x6b, 0x72, 0x80],
-            }),
+            colour: colour::css(series.colour.unwrap_or(colour::rgb(index))),
             class: modifiers.iter().filter(|(on, _)| *on).fold(class.to_owned(), |class, (_, name)| class + name),
             path,
             dots: dots.iter().enumerate().filter_map(|(index, &dot)| Some((self.place(dot)?, label(index)))).collect(),

@@ -33,9 +33,8 @@ impl Plot {
     }
 
     /// Adds a series, on top of the earlier ones.
-    pub fn with(mut self, series: Series) -> Self {
-        self.series.push(series);
-        self
+    pub fn with(self, series: Series) -> Self {
+        self.with_all([series])
     }
 
     /// Adds several.

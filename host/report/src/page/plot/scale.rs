@@ -59,10 +59,8 @@ impl Scale {
         } else {
             multiples(self.range, 1.0).map(|power| 10_f64.powf(power)).collect()
         };
-        values
-            .into_iter()
-            .filter_map(|value| Some(Tick { at: self.place(value)?, label: with_digits(value, 10) }))
-            .collect()
+        let tick = |value| Some(Tick { at: self.place(value)?, label: with_digits(value, 10) });
+        values.into_iter().filter_map(tick).collect()
     }
 }
 

@@ -2,31 +2,28 @@
 
 use std::borrow::Borrow;
 
-#[derive(Clone, Copy, PartialEq)]
+use crate::page::colour;
+
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Mark {
+    #[default]
     Line,
     Points,
     Bars,
     Box,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Colour {
-    ByOrder,
-    Index(usize),
-    Grey,
-}
-
 /// Values and how they are drawn. One that is not finite leaves a gap.
 ///
 /// The legend lists each name once, and leaves out an empty one.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Series {
     pub(super) name: String,
     pub(super) mark: Mark,
     pub(super) points: Vec<[f64; 2]>,
     pub(super) labels: Vec<String>,
-    pub(super) colour: Colour,
+    /// `None` for the palette's colour at its place in the plot.
+    pub(super) colour: Option<[u8; 3]>,
     pub(super) dashed: bool,
     pub(super) faint: bool,
 }
@@ -39,15 +36,8 @@ impl<T: IntoIterator<Item: Borrow<f64>>> Numbers for T {}
 impl Series {
     /// A curve. The points of a short one are marked.
     pub fn line(name: &str, x: impl Numbers, y: impl Numbers) -> Self {
-        Self {
-            name: name.to_owned(),
-            mark: Mark::Line,
-            points: x.into_iter().zip(y).map(|(x, y)| [*x.borrow(), *y.borrow()]).collect(),
-            labels: Vec::new(),
-            colour: Colour::ByOrder,
-            dashed: false,
-            faint: false,
-        }
+        let points = x.into_iter().zip(y).map(|(x, y)| [*x.borrow(), *y.borrow()]).collect();
+        Self { name: name.to_owned(), points, ..Self::default() }
     }
 
     /// Separate points.
@@ -67,12 +57,12 @@ impl Series {
 
     /// Uses the colour of the component or group of this index, instead of the next one.
     pub fn colour(self, index: usize) -> Self {
-        Self { colour: Colour::Index(index), ..self }
+        Self { colour: Some(colour::rgb(index)), ..self }
     }
 
     /// Uses grey, for what belongs to no component or group.
     pub fn grey(self) -> Self {
-        Self { colour: Colour::Grey, ..self }
+        Self { colour: Some([0x6b, 0x72, 0x80]), ..self }
     }
 
     /// Dashes a line.
