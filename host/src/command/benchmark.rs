@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use fluomix_engine::Result;
 use fluomix_engine::backend::{Backend, Cpu, Rule};
-use fluomix_engine::methods::nncp::{self, Solver, Survey};
+use fluomix_engine::methods::nncp::{self, Settings, Solver, Survey};
 use fluomix_engine::model::{Model, Rank};
 use fluomix_engine::pixels::Pixels;
 use fluomix_engine::progress::Progress;
@@ -71,43 +71,30 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
     drop(gpu);
 
     for (name, solver) in [("varpro", Solver::Varpro), ("ao-admm", Solver::AoAdmm)] {
-        let settings = nncp::Settings { rank: Rank::Fixed(options.rank), solver: Some(solver), ..Default::default() };
-        let on_cpu = Job::run(&pixels, &settings, Choice::Cpu, context)?;
-        let on_gpu = Job::run(&pixels, &settings, Choice::Gpu, context)?;
-        let factors = factor_difference(&on_gpu.fit.model, &on_cpu.fit.model);
-        let error = (on_gpu.fit.relative_error - on_cpu.fit.relative_error).abs();
-        show(
-            &format!("Agreement, {name}"),
-            format!("factors within {factors:.1e}, relative error within {error:.1e}"),
-        )?;
-        show(&format!("Whole job, {name}"), format!("GPU {}, CPU {}", on_gpu.times(), on_cpu.times()))?;
-        show_fallback(&on_gpu.backend, &device)?;
+        let settings = Settings { rank: Rank::Fixed(options.rank), solver: Some(solver), ..Default::default() };
+        let (on_cpu, cpu_times) = whole_job(&pixels, &settings, Choice::Cpu, context)?;
+        let (on_gpu, gpu_times) = whole_job(&pixels, &settings, Choice::Gpu, context)?;
+        let factors = factor_difference(&on_gpu.model, &on_cpu.model);
+        let error = (on_gpu.relative_error - on_cpu.relative_error).abs();
+        let agreement = format!("factors within {factors:.1e}, relative error within {error:.1e}");
+        show(&format!("Agreement, {name}"), agreement)?;
+        show(&format!("Whole job, {name}"), format!("GPU {gpu_times}, CPU {cpu_times}"))?;
+        show_fallback(&on_gpu.backend.unwrap_or_default(), &device)?;
     }
     Ok(())
 }
 
 /// All that `fluomix nncp` computes, from the survey and the upload to the maps, without its files.
-struct Job {
-    fit: Analysis,
-    backend: String,
-    seconds: f64,
-    fit_seconds: f64,
-}
-
-impl Job {
-    fn run(pixels: &Pixels, settings: &nncp::Settings, choice: Choice, context: &Context) -> Result<Self> {
-        let (start, progress) = (Instant::now(), &Unseen(context.progress));
-        let survey = Survey::take(pixels, 0, context.seed, progress)?;
-        let placement = Context { backend: choice, ..*context }.within(&Memory::default()).placement;
-        let backend = placement.open(pixels, settings.workload()?)?;
-        let (fit, fit_seconds) = timed(|| nncp::fit(&pixels.channels, &survey, &*backend, settings, &[], progress))?;
-        backend.invert(&fit.model.signatures(), fit.model.rule(), &mut |_| progress.step(1))?;
-        Ok(Self { fit, backend: backend.name(), seconds: start.elapsed().as_secs_f64(), fit_seconds })
-    }
-
-    fn times(&self) -> String {
-        format!("{:.3} s (fit {:.3} s; passes: {})", self.seconds, self.fit_seconds, self.fit.full_passes)
-    }
+/// Gives the fit and its times.
+fn whole_job(pixels: &Pixels, settings: &Settings, choice: Choice, context: &Context) -> Result<(Analysis, String)> {
+    let (start, progress) = (Instant::now(), &Unseen(context.progress));
+    let survey = Survey::take(pixels, 0, context.seed, progress)?;
+    let placement = Context { backend: choice, ..*context }.within(&Memory::default()).placement;
+    let backend = placement.open(pixels, settings.workload()?)?;
+    let (fit, seconds) = timed(|| nncp::fit(&pixels.channels, &survey, &*backend, settings, &[], progress))?;
+    backend.invert(&fit.model.signatures(), fit.model.rule(), &mut |_| progress.step(1))?;
+    let times = format!("{:.3} s (fit {seconds:.3} s; passes: {})", start.elapsed().as_secs_f64(), fit.full_passes);
+    Ok((Analysis { backend: Some(backend.name()), ..fit }, times))
 }
 
 /// Lets the user stop the work, but draws no bars among the results.
@@ -139,11 +126,8 @@ fn factor_difference(found: &Model, expected: &Model) -> f64 {
     let factors = found.components.iter().zip(&expected.components).flat_map(|(a, b)| a.factors.iter().zip(&b.factors));
     let differences = factors.flat_map(|(found, expected)| {
         let peak = expected.iter().flatten().copied().fold(0.0, f64::max);
-        found
-            .iter()
-            .flatten()
-            .zip(expected.iter().flatten())
-            .map(move |(found, expected)| (found - expected).abs() / peak)
+        let pairs = found.iter().flatten().zip(expected.iter().flatten());
+        pairs.map(move |(found, expected)| (found - expected).abs() / peak)
     });
     differences.fold(0.0, f64::max)
 }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use fluomix_engine::Result;
 use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::corrections::{Census, Saturation};
-use fluomix_engine::{Error, Result};
 use fluomix_io::experiment::Experiment;
 use fluomix_io::input;
 use fluomix_io::read::{self, Given, Part};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::flags;
 use super::session::{Context, print};
@@ -45,83 +45,93 @@ pub struct Options {
     pub input: Uncorrected,
 }
 
-/// What `info` prints.
-#[derive(Clone, Debug, Serialize)]
-pub struct Description {
-    /// The input as it was given.
-    pub file: String,
-    /// The format of its files.
-    pub format: String,
+/// Runs the command.
+pub fn run(options: &Options, context: &Context) -> Result<()> {
+    let description = Description::read(options, context)?;
+    print(if options.json { format!("{:#}", description.json()) } else { description.text() })
+}
+
+struct Description {
+    file: String,
+    format: String,
     /// The array that other commands would read, unless `--var` must pick one.
-    #[serde(flatten)]
-    pub array: Option<ArrayDescription>,
+    array: Option<(Array, Census)>,
     /// The arrays in the file, if there are several.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub arrays: Vec<Part>,
+    arrays: Vec<Part>,
 }
 
-/// An array without its values.
-#[derive(Clone, Debug, Serialize)]
-pub struct ArrayDescription {
-    shape: Vec<usize>,
-    axes: Vec<&'static str>,
-    dtype: &'static str,
-    emission_nm: Option<Vec<f64>>,
-    excitation_nm: Option<Vec<f64>>,
-    dt_ns: Option<f64>,
-    x_um: Option<f64>,
-    y_um: Option<f64>,
-    z_um: Option<f64>,
-    frame_s: Option<f64>,
-    #[serde(flatten)]
-    census: Census,
-    #[serde(skip)]
-    calibrated_axes: Vec<Axis>,
+impl Description {
+    fn read(Options { input, saturation, .. }: &Options, context: &Context) -> Result<Self> {
+        let (file, reading) = (input.file.display().to_string(), read::Options::from(input.read.clone()));
+        let mut this = Self { file, format: "experiment file".to_owned(), array: None, arrays: Vec::new() };
+        if !Experiment::is_named_by(&input.file) {
+            let files = read::expand(&input.file)?;
+            let read::Contents { format, parts, needs_choice } = read::contents(&files[0], &reading)?;
+            this.format = if files.len() == 1 { format.to_string() } else { format!("{} {format} files", files.len()) };
+            this.arrays = if parts.len() > 1 { parts } else { Vec::new() };
+            if needs_choice {
+                return Ok(this);
+            }
+        }
+        let array = input.open(&reading)?;
+        let census = input::census(&array, saturation.unwrap_or_default(), &reading.memory, context.progress)?;
+        Ok(Self { array: Some((array, census)), ..this })
+    }
+
+    fn json(&self) -> Value {
+        let mut fields = vec![("file", json!(self.file)), ("format", json!(self.format))];
+        if let Some((array, census)) = &self.array {
+            let wavelengths = |kind| json!(array.axis(kind).map(|axis| &axis.wavelengths_nm));
+            let step = |kind| json!(array.axis(kind).map(|axis| axis.step));
+            fields.extend([
+                ("shape", json!(array.shape())),
+                ("axes", array.axes.iter().map(Axis::name).collect()),
+                ("dtype", json!(array.values.dtype().name())),
+                ("emission_nm", wavelengths(AxisKind::Emission)),
+                ("excitation_nm", wavelengths(AxisKind::Excitation)),
+                ("dt_ns", step(AxisKind::Time)),
+                ("x_um", step(AxisKind::X)),
+                ("y_um", step(AxisKind::Y)),
+                ("z_um", step(AxisKind::Z)),
+                ("frame_s", step(AxisKind::Frame)),
+                ("missing", json!(census.missing)),
+                ("saturated", json!(census.saturated)),
+                ("saturation", json!(census.saturation)),
+            ]);
+        }
+        fields.extend((!self.arrays.is_empty()).then(|| ("arrays", json!(self.arrays))));
+        Value::from_iter(fields)
+    }
+
+    fn text(&self) -> String {
+        let mut lines = vec![("file", self.file.clone()), ("format", self.format.clone())];
+        lines.extend(self.array.iter().flat_map(|(array, census)| array_lines(array, census)));
+        if !self.arrays.is_empty() {
+            lines.push(("arrays", format!("{} (pick one with --var)", self.arrays.len())));
+            lines.extend(self.arrays.iter().map(|part| ("", part.to_string())));
+        }
+        lines.iter().map(|(label, value)| format!("{label:<12}{value}")).collect::<Vec<_>>().join("\n")
+    }
 }
 
-impl ArrayDescription {
-    fn new(array: &Array, census: Census) -> Self {
-        let wavelengths = |kind| array.axis(kind)?.wavelengths_nm.clone();
-        let step = |kind| array.axis(kind)?.step;
-        Self {
-            shape: array.shape(),
-            axes: array.axes.iter().map(Axis::name).collect(),
-            dtype: array.values.dtype().name(),
-            emission_nm: wavelengths(AxisKind::Emission),
-            excitation_nm: wavelengths(AxisKind::Excitation),
-            dt_ns: step(AxisKind::Time),
-            x_um: step(AxisKind::X),
-            y_um: step(AxisKind::Y),
-            z_um: step(AxisKind::Z),
-            frame_s: step(AxisKind::Frame),
-            census,
-            calibrated_axes: array.axes.iter().filter(|axis| axis.unit().is_some()).cloned().collect(),
-        }
+fn array_lines(array: &Array, census: &Census) -> Vec<(&'static str, String)> {
+    let (shape, names): (Vec<_>, Vec<_>) = array.axes.iter().map(|axis| (axis.len.to_string(), axis.name())).unzip();
+    let hint = if names.contains(&"?") { " (name them with --axes)" } else { "" };
+    let dtype = array.values.dtype().name().to_owned();
+    let mut lines = vec![("shape", shape.join(" x ")), ("axes", names.join(",") + hint), ("type", dtype)];
+    for (axis, unit) in array.axes.iter().filter_map(|axis| Some((axis, axis.unit()?))) {
+        let calibration = match axis.step {
+            Some(step) => format!("steps of {} {unit}", step as f32),
+            None => format!("{} {unit}", wavelength_list(&axis.coordinates())),
+        };
+        lines.push((axis.name(), calibration));
     }
-
-    fn lines(&self) -> Vec<(&'static str, String)> {
-        let shape: Vec<_> = self.shape.iter().map(usize::to_string).collect();
-        let hint = if self.axes.contains(&"?") { " (name them with --axes)" } else { "" };
-        let mut lines =
-            vec![("shape", shape.join(" x ")), ("axes", self.axes.join(",") + hint), ("type", self.dtype.to_owned())];
-        for axis in &self.calibrated_axes {
-            let unit = axis.unit().unwrap_or_default();
-            let calibration = match axis.step {
-                Some(step) => format!("steps of {} {unit}", step as f32),
-                None => format!("{} {unit}", wavelength_list(&axis.coordinates())),
-            };
-            lines.push((axis.name(), calibration));
-        }
-        if self.axes.contains(&"time") && self.dt_ns.is_none() {
-            lines.push(("time", "no step (give it with --dt-ns)".to_owned()));
-        }
-        let level = self.census.saturation.map(|level| format!(" (at {level} or above)")).unwrap_or_default();
-        lines.extend([
-            ("missing", self.census.missing.to_string()),
-            ("saturated", format!("{}{level}", self.census.saturated)),
-        ]);
-        lines
+    if array.axis(AxisKind::Time).is_some_and(|time| time.step.is_none()) {
+        lines.push(("time", "no step (give it with --dt-ns)".to_owned()));
     }
+    let level = census.saturation.map(|level| format!(" (at {level} or above)")).unwrap_or_default();
+    lines.extend([("missing", census.missing.to_string()), ("saturated", format!("{}{level}", census.saturated))]);
+    lines
 }
 
 /// Even steps as a range, and anything else in full.
@@ -134,51 +144,4 @@ fn wavelength_list(nm: &[f64]) -> String {
         }
         _ => nm.iter().map(|&nm| (nm as f32).to_string()).collect::<Vec<_>>().join(", "),
     }
-}
-
-/// Reads an input and describes it.
-pub fn describe(options: &Options, context: &Context) -> Result<Description> {
-    let reading = read::Options::from(options.input.read.clone());
-    let (mut format, mut arrays, mut needs_choice) = ("experiment file".to_owned(), Vec::new(), false);
-    if !Experiment::is_named_by(&options.input.file) {
-        let files = read::expand(&options.input.file)?;
-        let contents = read::contents(&files[0], &reading)?;
-        format = if files.len() == 1 {
-            contents.format.to_string()
-        } else {
-            format!("{} {} files", files.len(), contents.format)
-        };
-        needs_choice = contents.needs_choice;
-        arrays = if contents.parts.len() > 1 { contents.parts } else { Vec::new() };
-    }
-    let array = if needs_choice {
-        None
-    } else {
-        let (array, saturation) = (options.input.open(&reading)?, options.saturation.unwrap_or_default());
-        Some(ArrayDescription::new(&array, input::census(&array, saturation, &reading.memory, context.progress)?))
-    };
-    Ok(Description { file: options.input.file.display().to_string(), format, array, arrays })
-}
-
-impl Description {
-    fn text(&self) -> String {
-        let mut lines = vec![("file", self.file.clone()), ("format", self.format.clone())];
-        lines.extend(self.array.iter().flat_map(ArrayDescription::lines));
-        if !self.arrays.is_empty() {
-            lines.push(("arrays", format!("{} (pick one with --var)", self.arrays.len())));
-            lines.extend(self.arrays.iter().map(|part| ("", part.to_string())));
-        }
-        lines.iter().map(|(label, value)| format!("{label:<12}{value}")).collect::<Vec<_>>().join("\n")
-    }
-}
-
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let description = describe(options, context)?;
-    let text = if options.json {
-        serde_json::to_string_pretty(&description).map_err(Error::failed)?
-    } else {
-        description.text()
-    };
-    print(text)
 }
