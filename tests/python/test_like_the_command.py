@@ -11,6 +11,8 @@ from trilinear import scene
 AXES = "excitation,emission,y,x"
 DECAYS = {"axes": "y,x,time", "bands": 3, "dt_ns": 0.25}
 
+NAME_FILES = {"file", "files", "dark", "flat", "mask", "irf", "model", "spectra", "known", "regions"}
+
 
 def flags(**options):
     pairs = [(f"--{name.replace('_', '-')}", value) for name, value in options.items()]
@@ -22,12 +24,22 @@ def assert_same_maps(result, folder, *names):
         assert_array_equal(getattr(result, name), tifffile.imread(folder / f"{name}.ome.tif"), name)
 
 
+def findings(summary):
+    """A summary without the names of files, which an array lacks."""
+    if isinstance(summary, list):
+        return [findings(item) for item in summary]
+    if isinstance(summary, dict):
+        return {name: findings(value) for name, value in summary.items() if name not in NAME_FILES}
+    return summary
+
+
 def assert_same_files(result, folder):
     result.save(folder.with_name("saved"))
     names = {path.name for path in folder.iterdir()}
     assert {path.name for path in folder.with_name("saved").iterdir()} == names
     for name in names - {"summary.json", "report.html"}:
         assert (folder.with_name("saved") / name).read_bytes() == (folder / name).read_bytes(), name
+    assert findings(result.summary) == findings(summary(folder.with_name("saved"))) == findings(summary(folder))
     if "model.json" in names:
         result.save(folder.with_name("alone.json"))
         assert folder.with_name("alone.json").read_bytes() == (folder / "model.json").read_bytes()

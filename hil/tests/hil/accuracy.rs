@@ -145,9 +145,7 @@ fn corrections_give_the_abundances_of_the_cpu() {
         let axes = [vec![Axis::new(AxisKind::Y, 4), Axis::new(AxisKind::X, 100)], base.channels.modes.clone()].concat();
         let array = Array::row_major(pixels.concat(), axes);
         let asked = Corrections { baseline, sensitivity: sensitivity.clone(), ..Corrections::default() };
-        let corrected =
-            corrections::correct(&corrections::Raw::new(&array).unwrap(), None, asked, &Silent)
-                .unwrap();
+        let corrected = corrections::correct(&corrections::Raw::new(&array).unwrap(), None, asked, &Silent).unwrap();
         assert_eq!(corrected.corrections.names().contains(&"baseline"), baseline != Baseline::Off);
         let model =
             Model { corrections: corrected.corrections, ..model_of(corrected.pixels.channels.clone(), &signatures) };

@@ -33,6 +33,9 @@ impl Storage for Lent {
 /// The values of an array that is contiguous in some order of its axes.
 fn lend<T: Element + numpy::Element>(array: &Bound<PyAny>) -> Option<Values> {
     let typed = array.cast::<PyArrayDyn<T>>().ok()?;
+    if typed.is_empty() {
+        return Some(Vec::<T>::new().into());
+    }
     // SAFETY: `Lent` holds the array, and lends the bytes no longer than it lives. As with any NumPy
     // routine that releases the GIL, the user must not write to the array during the call.
     let bytes: &'static [u8] =

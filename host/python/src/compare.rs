@@ -22,7 +22,7 @@ use crate::arrays::Kept;
 use crate::call::{self, Caller, General, as_keyword, exception};
 use crate::chunks::Source;
 use crate::keywords::Keywords;
-use crate::outcome::{Outcome, Saver, summarise};
+use crate::outcome::{Outcome, Saver};
 
 /// A sheet's files, and the group of each.
 #[pyfunction]
@@ -107,14 +107,14 @@ fn test_curves(py: Python, keywords: Keywords, table: impl FnOnce() -> Result<Cu
 }
 
 fn outcome(analysis: Analysis, settings: Value, general: &General) -> Outcome {
-    let (summary, tests) = (summarise("compare", settings, &analysis, general.seed), &analysis.comparison.tests);
-    let results = Results { summary: &summary, maps: &MapFiles::new(Vec::new()), spelling: as_keyword };
-    let details = json!({
-        "groups": (0..analysis.members.len()).map(|member| analysis.comparison.groups.name_of(member)).collect::<Vec<_>>(),
+    let (groups, tests) = (&analysis.comparison.groups, &analysis.comparison.tests);
+    let mut details = json!({
+        "groups": (0..analysis.members.len()).map(|member| groups.name_of(member)).collect::<Vec<_>>(),
         "positions": tests[0].curves.grid,
         "curves": tests.iter().map(|test| &test.curves.values).collect::<Vec<_>>(),
-        "page": fluomix_report::page(&analysis, &results).to_string(),
     });
-    let saver = Saver::new((analysis, summary.clone()), Vec::new(), general, |_, _, _, _| Ok(()));
-    Outcome { details: details.to_string(), ..Outcome::new(&summary, None, Kept::default(), Some(saver)) }
+    let saver = Saver::new(analysis, ("compare", settings), Vec::new(), general, |_, _, _| Ok(()));
+    let results = Results { summary: &saver.summary, maps: &MapFiles::default(), spelling: as_keyword };
+    details["page"] = saver.analysis.report(&results).to_string().into();
+    Outcome { details: details.to_string(), ..saver.outcome(None, Kept::default()) }
 }

@@ -4,21 +4,21 @@ use std::path::PathBuf;
 
 use fluomix_engine::analysis::Analysis;
 use fluomix_engine::corrections::{Input, Saturation};
-use fluomix_engine::workflows::{self, Context, map_abundances};
-use fluomix_engine::{Error, Result, with_dtype};
+use fluomix_engine::workflows::{self, map_abundances};
+use fluomix_engine::{Error, with_dtype};
 use fluomix_io::experiment::Experiment;
 use fluomix_io::input::{self, Data, response};
-use fluomix_io::output::MapFiles;
+use fluomix_report::Report;
 use numpy::IntoPyArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::arrays::{self, Kept};
-use crate::call;
+use crate::call::{self, General};
 use crate::chunks::Source;
 use crate::keywords::Keywords;
-use crate::outcome::{Outcome, Saver, summarise};
+use crate::outcome::{Outcome, Run, Saver};
 
 /// A file's values, and as JSON what they mean.
 #[pyfunction]
@@ -47,9 +47,22 @@ pub fn read(py: Python, path: PathBuf, keywords: Keywords) -> PyResult<(Py<PyAny
     })
 }
 
-/// Maps a fitted model again.
-fn remap<D>(analysis: &Analysis<D>, input: (usize, &Input), context: &Context, maps: &mut MapFiles) -> Result<()> {
-    map_abundances(&analysis.model, input, context, maps).map(drop)
+/// The outcome of a blind fit.
+fn fitted<D: Send + Sync + 'static>(
+    analysis: Analysis<D>,
+    run: Run,
+    inputs: Vec<Input>,
+    general: &General,
+    maps: Kept,
+) -> Outcome
+where
+    Analysis<D>: Report,
+{
+    let (model, mapped) = (analysis.model.clone(), analysis.model.clone());
+    let saver = Saver::new(analysis, run, inputs, general, move |input, context, maps| {
+        map_abundances(&mapped, input, context, maps).map(drop)
+    });
+    saver.outcome(Some(&model), maps)
 }
 
 /// Decomposes an input, or the chunks of a Dask array.
@@ -61,11 +74,13 @@ pub fn nncp(py: Python, source: Source, keywords: Keywords) -> PyResult<Outcome>
         let (subject, mut maps) = (source.open(&options, caller, context.progress)?, Kept::default());
         let references = known.load(subject.channels(), context.progress)?;
         let analysis = workflows::nncp::run(&subject, &settings, &references, context, Some(&mut maps))?;
-        let summary = summarise("nncp", json!([settings, known, options]), &analysis, general.seed);
-        let model = Some(analysis.model.to_json());
-        let saver =
-            subject.input().map(|input| Saver::new((analysis, summary.clone()), vec![input.clone()], &general, remap));
-        Ok(Outcome::new(&summary, model, maps, saver))
+        Ok(fitted(
+            analysis,
+            ("nncp", json!([settings, known, options])),
+            Vec::from_iter(subject.input().cloned()),
+            &general,
+            maps,
+        ))
     })
 }
 
@@ -85,9 +100,7 @@ pub fn nmf(py: Python, sources: Vec<Bound<PyAny>>, keywords: Keywords) -> PyResu
         let references = known.load(&inputs[0].pixels.channels, context.progress)?;
         let analysis = workflows::nmf::run(&inputs, &settings, &references, response.as_ref(), context, &mut maps)?;
         let used = json!([settings, irf.map(|irf| json!({ "irf": irf })), known, options]);
-        let (summary, model) = (summarise("nmf", used, &analysis, general.seed), analysis.model.to_json());
-        let saver = Saver::new((analysis, summary.clone()), inputs, &general, remap);
-        Ok(Outcome::new(&summary, Some(model), maps, Some(saver)))
+        Ok(fitted(analysis, ("nmf", used), inputs, &general, maps))
     })
 }
 
@@ -103,12 +116,11 @@ pub fn unmix(py: Python, #[pyo3(from_py_with = arrays::data)] source: Data, keyw
         let (begun, mut maps) = (analysis.clone(), Kept::default());
         workflows::unmix::add(&mut analysis, &input, &settings, context, &mut maps)?;
         let used = json!([{ "model": given, "spectra": spectra }, settings, options]);
-        let (summary, model) = (summarise("unmix", used, &analysis, general.seed), analysis.model.to_json());
-        let saver =
-            Saver::new((analysis, summary.clone()), vec![input], &general, move |_, (_, input), context, maps| {
-                workflows::unmix::add(&mut begun.clone(), input, &settings, context, maps)
-            });
-        Ok(Outcome::new(&summary, Some(model), maps, Some(saver)))
+        let model = analysis.model.clone();
+        let saver = Saver::new(analysis, ("unmix", used), vec![input], &general, move |(_, input), context, maps| {
+            workflows::unmix::add(&mut begun.clone(), input, &settings, context, maps)
+        });
+        Ok(saver.outcome(Some(&model), maps))
     })
 }
 
@@ -128,11 +140,11 @@ pub fn lifetime(
         let input = input::load(&source, &options, context.progress)?;
         let analysis = workflows::lifetime::run(&input, &response, &settings, context, &mut maps)?;
         let used = json!([{ "irf": irf, "irf_var": var }, settings, options]);
-        let summary = summarise("lifetime", used, &analysis, general.seed);
+        let model = analysis.model.clone();
         let saver =
-            Saver::new((analysis, summary.clone()), vec![input], &general, |analysis, (_, input), context, maps| {
-                workflows::lifetime::map(&analysis.model, input, context, maps).map(drop)
+            Saver::new(analysis, ("lifetime", used), vec![input], &general, move |(_, input), context, maps| {
+                workflows::lifetime::map(&model, input, context, maps).map(drop)
             });
-        Ok(Outcome::new(&summary, None, maps, Some(saver)))
+        Ok(saver.outcome(None, maps))
     })
 }

@@ -138,7 +138,7 @@ pub fn unmix_recipe(py: Python, stand_in: Labelled, keywords: Keywords, level: O
             Some(Noise::Constant(levels)) => Some(levels),
             _ => None,
         };
-        let mut summary = summarise("unmix", used, &analysis, general.seed);
+        let mut summary = summarise(&analysis, ("unmix", used), general.seed);
         summary.set("backend", "dask");
         // No pixel has been read.
         ["relative_error", "missing_values", "excluded_pixels"]

@@ -10,7 +10,7 @@ use crate::page::Page;
 
 /// What is rendered beside an analysis.
 pub struct Results<'a> {
-    /// The summary, from [`summarise`].
+    /// The summary, from [`Report::summarise`].
     pub summary: &'a Summary,
     /// The maps that were written.
     pub maps: &'a MapFiles,
@@ -33,48 +33,46 @@ pub trait Render {
     fn outcome(&self) -> Vec<String>;
 }
 
-/// Completes a summary that says what was run.
-pub fn summarise<D, M>(analysis: &Analysis<D, M>, mut summary: Summary, spelling: Spelling) -> Summary
+/// The whole outputs of any analysis.
+pub trait Report: Render {
+    /// Completes a summary that says what was run.
+    fn summarise(&self, begun: Summary, spelling: Spelling) -> Summary;
+
+    /// The page with its warnings.
+    fn report(&self, results: &Results) -> Page;
+
+    /// Writes all that the folder lacks beside the maps, and tells the user.
+    fn save(&self, results: &Results, folder: Folder, progress: &dyn Progress) -> Result<()>;
+}
+
+impl<D, M> Report for Analysis<D, M>
 where
-    Analysis<D, M>: Render,
+    Self: Render,
 {
-    if let Some(backend) = &analysis.backend {
-        summary.set("inputs", &analysis.inputs);
-        summary.set("backend", backend);
+    fn summarise(&self, mut summary: Summary, spelling: Spelling) -> Summary {
+        if let Some(backend) = &self.backend {
+            summary.set("inputs", &self.inputs);
+            summary.set("backend", backend);
+        }
+        self.findings(&mut summary);
+        summary.set("warnings", Vec::from_iter(self.warnings.iter().map(|one| one.message().spelled(spelling))));
+        summary
     }
-    analysis.findings(&mut summary);
-    let warnings = analysis.warnings.iter().map(|warning| warning.message().spelled(spelling));
-    summary.set("warnings", warnings.collect::<Vec<_>>());
-    summary
+
+    fn report(&self, results: &Results) -> Page {
+        self.page(results).warned(&self.warnings, results.spelling)
+    }
+
+    fn save(&self, results: &Results, folder: Folder, progress: &dyn Progress) -> Result<()> {
+        self.write(&folder, results.maps)?;
+        self.report(results).save(&folder)?;
+        tell(self.outcome(), &self.warnings, progress);
+        folder.commit(results.summary, progress)
+    }
 }
 
-/// The whole page.
-pub fn page<D, M>(analysis: &Analysis<D, M>, results: &Results) -> Page
-where
-    Analysis<D, M>: Render,
-{
-    analysis.page(results).warned(&analysis.warnings, results.spelling)
-}
-
-/// Writes all that the folder lacks beside the maps, and tells the user.
-pub fn save<D, M>(analysis: &Analysis<D, M>, results: &Results, folder: Folder, progress: &dyn Progress) -> Result<()>
-where
-    Analysis<D, M>: Render,
-{
-    analysis.write(&folder, results.maps)?;
-    page(analysis, results).save(&folder)?;
-    finish(folder, results.summary, analysis.outcome(), &analysis.warnings, progress)
-}
-
-/// Tells the user the outcome and the warnings, and commits the folder.
-pub fn finish(
-    folder: Folder,
-    summary: &Summary,
-    outcome: Vec<String>,
-    warnings: &[Warning],
-    progress: &dyn Progress,
-) -> Result<()> {
+/// Tells the user the outcome and the warnings.
+pub fn tell(outcome: Vec<String>, warnings: &[Warning], progress: &dyn Progress) {
     outcome.into_iter().for_each(|line| progress.note(line.into()));
     warnings.iter().for_each(|warning| progress.note(message!["warning: ", warning.message()]));
-    folder.commit(summary, progress)
 }

@@ -69,7 +69,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
             .note(format!("  {stain:<13} matches its true spectrum to {cosine:.5} (cosine; 1 is exact)").into());
         model.components[component].name.clone_from(stain);
     }
-    let mut maps = MapFiles::new(vec![folder.clone()]);
+    let mut maps = MapFiles::of(&folder, [None])?;
     map_abundances(model, (0, &input), &within, &mut maps)?;
     context.save(context.summary("nncp", &settings), &analysis, &maps, folder)
 }

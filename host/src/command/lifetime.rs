@@ -1,12 +1,9 @@
 //! `fluomix lifetime`: each band's share of the intensity and its average lifetime.
 
-use std::path::PathBuf;
-
 use fluomix_engine::Result;
 use fluomix_engine::workflows::lifetime;
-use fluomix_io::input::{self, response};
+use fluomix_io::input::{self, Data, response};
 use fluomix_io::output::MapFiles;
-use fluomix_io::read::Given;
 use serde::Serialize;
 
 use super::flags;
@@ -19,10 +16,10 @@ pub struct Options {
     /// An image of decays, or an experiment file
     #[arg(value_name = "INPUT")]
     #[serde(skip)]
-    pub file: PathBuf,
+    pub file: Data,
     /// The instrument response: a table of time (ns) and counts, with one column or one a band, or a recording
     #[arg(long, value_name = "FILE", help_heading = "Deconvolution")]
-    pub irf: PathBuf,
+    pub irf: Data,
     /// The array or block that holds the response, in a file with several
     #[arg(long, value_name = "NAME", help_heading = "Deconvolution")]
     pub irf_var: Option<String>,
@@ -43,9 +40,9 @@ pub struct Options {
 /// Runs the command.
 pub fn run(options: &Options, context: &Context) -> Result<()> {
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
-    let response = response::load(&Given::File(options.irf.clone()), options.irf_var.clone())?;
-    let input = input::load(&Given::File(options.file.clone()), &reading, context.progress)?;
-    let (mut maps, within) = (MapFiles::new(vec![folder.clone()]), context.within(&reading.read.memory));
+    let response = response::load(&options.irf, options.irf_var.clone())?;
+    let input = input::load(&options.file, &reading, context.progress)?;
+    let (mut maps, within) = (MapFiles::of(&folder, [None])?, context.within(&reading.read.memory));
     let analysis = lifetime::run(&input, &response, &options.settings.clone().into(), &within, &mut maps)?;
     context.save(context.summary("lifetime", options), &analysis, &maps, folder)
 }

@@ -1,11 +1,8 @@
 //! `fluomix nmf`: fit one model to the pooled inputs, and write its signatures, maps and report.
 
-use std::path::PathBuf;
-
 use fluomix_engine::Result;
 use fluomix_engine::workflows::nmf;
-use fluomix_io::input::{self, references, response};
-use fluomix_io::read::Given;
+use fluomix_io::input::{self, Data, references, response};
 use serde::Serialize;
 
 use super::flags;
@@ -18,7 +15,7 @@ pub struct Options {
     /// Images, arrays or experiment files; several are pooled into one model
     #[arg(value_name = "INPUT", required = true)]
     #[serde(skip)]
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Data>,
     /// How to find the signatures.
     #[command(flatten)]
     #[serde(flatten)]
@@ -26,7 +23,7 @@ pub struct Options {
     /// The instrument response; adds each signature's band shares and lifetimes
     #[arg(long, value_name = "FILE")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub irf: Option<PathBuf>,
+    pub irf: Option<Data>,
     /// Spectra that the user knows.
     #[command(flatten)]
     #[serde(flatten)]
@@ -49,8 +46,8 @@ pub struct Options {
 pub fn run(options: &Options, context: &Context) -> Result<()> {
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let (memory, progress) = (&reading.read.memory, context.progress);
-    let response = options.irf.clone().map(|irf| response::load(&Given::File(irf), None)).transpose()?;
-    let inputs = input::load_all(&Vec::from_iter(options.files.iter().cloned().map(Given::File)), &reading, progress)?;
+    let response = options.irf.as_ref().map(|irf| response::load(irf, None)).transpose()?;
+    let inputs = input::load_all(&options.files, &reading, progress)?;
     let references =
         references::Options::from(options.references.clone()).load(&inputs[0].pixels.channels, progress)?;
     let mut maps = options.regions.maps(&folder, &options.files, &inputs, memory)?;

@@ -1,13 +1,11 @@
 //! `fluomix nncp`: decompose one input, and write its spectra, maps and report.
 
-use std::path::PathBuf;
 use std::slice::from_ref;
 
 use fluomix_engine::methods::nncp;
 use fluomix_engine::workflows::nncp::Subject;
 use fluomix_engine::{Result, workflows};
-use fluomix_io::input::{self, references};
-use fluomix_io::read::Given;
+use fluomix_io::input::{self, Data, references};
 use serde::Serialize;
 
 use super::flags;
@@ -20,7 +18,7 @@ pub struct Options {
     /// An image, an array or an experiment file
     #[arg(value_name = "INPUT")]
     #[serde(skip)]
-    pub file: PathBuf,
+    pub file: Data,
     /// How to decompose it.
     #[command(flatten)]
     #[serde(flatten)]
@@ -49,7 +47,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
     settings.checked_solver()?;
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let (memory, progress) = (&reading.read.memory, context.progress);
-    let input = input::load(&Given::File(options.file.clone()), &reading, progress)?;
+    let input = input::load(&options.file, &reading, progress)?;
     let references = references::Options::from(options.references.clone()).load(&input.pixels.channels, progress)?;
     let mut maps = options.regions.maps(&folder, from_ref(&options.file), from_ref(&input), memory)?;
     let subject = Subject::Here(input.into());

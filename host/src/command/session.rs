@@ -3,14 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use fluomix_engine::analysis::Analysis;
 use fluomix_engine::message::Term;
 use fluomix_engine::progress::{Progress, Silent};
 use fluomix_engine::{Error, Result, workflows};
 use fluomix_gpu::{Choice, Chooser};
 use fluomix_io::memory::Memory;
 use fluomix_io::output::{Folder, MapFiles, Summary};
-use fluomix_report::{Render, Results};
+use fluomix_report::{Report, Results};
 use serde::Serialize;
 
 /// The general flags, and the terminal.
@@ -43,18 +42,9 @@ impl<'a> Context<'a> {
     }
 
     /// Renders an analysis into the folder that holds its maps.
-    pub(super) fn save<D, M>(
-        &self,
-        begun: Summary,
-        analysis: &Analysis<D, M>,
-        maps: &MapFiles,
-        folder: Folder,
-    ) -> Result<()>
-    where
-        Analysis<D, M>: Render,
-    {
-        let summary = &fluomix_report::summarise(analysis, begun, as_flag);
-        fluomix_report::save(analysis, &Results { summary, maps, spelling: as_flag }, folder, self.progress)
+    pub(super) fn save(&self, begun: Summary, analysis: &impl Report, maps: &MapFiles, folder: Folder) -> Result<()> {
+        let summary = &analysis.summarise(begun, as_flag);
+        analysis.save(&Results { summary, maps, spelling: as_flag }, folder, self.progress)
     }
 }
 

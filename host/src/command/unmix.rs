@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use fluomix_engine::Result;
 use fluomix_engine::methods::unmix::Settings;
 use fluomix_engine::workflows::unmix;
-use fluomix_io::input;
-use fluomix_io::read::{self, Given};
+use fluomix_io::input::{self, Data, Spectra};
+use fluomix_io::read;
 use serde::Serialize;
 
 use super::flags;
@@ -20,13 +20,13 @@ pub struct Options {
     /// Images, arrays or experiment files
     #[arg(value_name = "INPUT", required = true)]
     #[serde(skip)]
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Data>,
     /// The model.json of an earlier run
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
     /// A table of wavelengths and a column a dye; may be repeated
     #[arg(long, value_name = "FILE")]
-    pub spectra: Vec<PathBuf>,
+    pub spectra: Vec<Spectra>,
     /// The stored values are photon counts: weights the fit by their variance, and gives standard errors
     #[arg(long)]
     pub poisson: bool,
@@ -50,10 +50,10 @@ pub struct Options {
 /// Runs the command.
 pub fn run(options: &Options, context: &Context) -> Result<()> {
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
-    let (memory, files) = (&reading.read.memory, Vec::from_iter(options.files.iter().cloned().map(Given::File)));
+    let (memory, files) = (&reading.read.memory, &options.files);
     let model = options.model.as_deref().map(read::model::read).transpose()?;
-    let spectra = Vec::from_iter(options.spectra.iter().cloned().map(Given::File));
-    let (mut analysis, first) = input::begin_unmixing(model, &spectra, &files[0], &reading, context.progress)?;
+
+    let (mut analysis, first) = input::begin_unmixing(model, &options.spectra, &files[0], &reading, context.progress)?;
     let mut maps = options.regions.maps(&folder, &options.files, &[], memory)?;
     let (settings, within) = (Settings { poisson: options.poisson, noise: options.noise }, context.within(memory));
     unmix::add(&mut analysis, &first, &settings, &within, &mut maps)?;

@@ -1,6 +1,7 @@
 //! An analysis's maps as files: one for each layer, and those that follow from the abundances.
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use fluomix_engine::Result;
 use fluomix_engine::analysis::regions::Regions;
@@ -101,7 +102,8 @@ impl LayerWriter {
 /// The most inputs whose maps a report shows.
 const MOST_SHOWN: usize = 24;
 
-/// Writes each input's maps to its own directory.
+/// Writes each input's maps to its own directory. The default has none.
+#[derive(Default)]
 pub struct MapFiles {
     /// Those directories.
     pub directories: Vec<Directory>,
@@ -114,9 +116,11 @@ pub struct MapFiles {
 }
 
 impl MapFiles {
-    /// For inputs that have these directories.
-    pub fn new(directories: Vec<Directory>) -> Self {
-        Self { directories, shown: Vec::new(), most_shown: (MOST_SHOWN, usize::MAX), labels: None, current: None }
+    /// For inputs from these files, or from memory: in the folder itself if there is one input, and
+    /// otherwise in a subfolder each.
+    pub fn of<'a>(folder: &Directory, files: impl IntoIterator<Item = Option<&'a Path>>) -> Result<Self> {
+        let files: Vec<PathBuf> = files.into_iter().map(|file| file.unwrap_or(Path::new("")).into()).collect();
+        Ok(Self { directories: folder.for_inputs(&files)?, most_shown: (MOST_SHOWN, usize::MAX), ..Self::default() })
     }
 
     /// Shows this many inputs, by views of at most this side.

@@ -1,5 +1,6 @@
 //! Something that a user names by its file, or hands over in memory.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use fluomix_engine::message::setting;
@@ -32,6 +33,12 @@ impl<T: Clone> Given<T> {
     /// Names the file in a refusal, or else the setting that gave the value.
     pub fn blame(&self, name: &'static str, error: Error) -> Error {
         error.in_any(self.path()).about(setting(name))
+    }
+}
+
+impl<T> From<OsString> for Given<T> {
+    fn from(path: OsString) -> Self {
+        Self::File(path.into())
     }
 }
 

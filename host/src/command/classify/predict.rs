@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use fluomix_engine::Result;
 use fluomix_engine::workflows::classify;
-use fluomix_io::input;
+use fluomix_io::input::{self, Data};
 use fluomix_io::output::MapFiles;
-use fluomix_io::read::{self, Given};
+use fluomix_io::read;
 use serde::Serialize;
 
 use crate::command::flags;
@@ -19,7 +19,7 @@ pub struct Options {
     /// Images, arrays or experiment files
     #[arg(value_name = "INPUT", required = true)]
     #[serde(skip)]
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Data>,
     /// The model.json that `classify train` wrote
     #[arg(long, value_name = "FILE")]
     pub model: PathBuf,
@@ -37,8 +37,9 @@ pub struct Options {
 pub fn run(options: &Options, context: &Context) -> Result<()> {
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let model = read::model::read_any(&options.model)?;
-    let load = |file: &PathBuf| input::load_for_model(&Given::File(file.clone()), &model, &reading, context.progress);
-    let (mut maps, within) = (MapFiles::new(folder.for_inputs(&options.files)?), context.within(&reading.read.memory));
+    let load = |file| input::load_for_model(file, &model, &reading, context.progress);
+    let mut maps = MapFiles::of(&folder, options.files.iter().map(Data::path))?;
+    let within = context.within(&reading.read.memory);
     let analysis = classify::predict(&model, options.files.iter().map(load), &within, &mut maps);
     let analysis = analysis.map_err(|error| error.in_file(&options.model))?;
     context.save(context.summary("classify predict", options), &analysis, &maps, folder)

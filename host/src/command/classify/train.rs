@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fluomix_engine::methods::classify::Folds;
 use fluomix_engine::workflows::classify::{self, Basis, Lesson};
 use fluomix_engine::{Error, Result};
-use fluomix_io::input::{self, response};
+use fluomix_io::input::{self, Data, response};
 use fluomix_io::output::MapFiles;
 use fluomix_io::read::{self, Given, sample_sheet};
 use serde::Serialize;
@@ -38,7 +38,7 @@ pub struct Options {
     pub factorisation: flags::Factorisation,
     /// The instrument response, for standard features
     #[arg(long, value_name = "FILE", help_heading = "Deconvolution")]
-    pub irf: Option<PathBuf>,
+    pub irf: Option<Data>,
     /// The array or block that holds the response, in a file with several
     #[arg(long, value_name = "NAME", help_heading = "Deconvolution")]
     pub irf_var: Option<String>,
@@ -82,7 +82,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         _ => input::load_all(&files, &reading, context.progress),
     }?;
     let analysis = classify::train(&inputs, basis, lesson, &context.within(&reading.read.memory))?;
-    context.save(context.summary("classify train", options), &analysis, &MapFiles::new(Vec::new()), folder)
+    context.save(context.summary("classify train", options), &analysis, &MapFiles::default(), folder)
 }
 
 fn basis(options: &Options) -> Result<Basis> {
@@ -96,7 +96,7 @@ fn basis(options: &Options) -> Result<Basis> {
             Err(Error::input("standard features use no signatures; leave out --model, or use --features abundance"))
         }
         (FeatureSet::Standard, None, Some(irf)) => {
-            let response = response::load(&Given::File(irf.clone()), options.irf_var.clone())?;
+            let response = response::load(irf, options.irf_var.clone())?;
             Ok(Basis::Standard(response, options.deconvolution.clone().into()))
         }
     }

@@ -76,7 +76,7 @@ fn compare_donors(path: &Path, settings: Settings, options: &Options, context: &
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let donors = donors::Files { files: &files, reading: &reading, backend: context.backend, out: folder.path() };
     donors.check_all(&design.members[0], &decomposition, context.progress)?;
-    let mut maps = MapFiles::new(folder.for_inputs(&files)?).showing(MOST_DONORS, THUMBNAIL_SIDE);
+    let mut maps = MapFiles::of(&folder, files.iter().map(|file| Some(&**file)))?.showing(MOST_DONORS, THUMBNAIL_SIDE);
     let within = context.within(&reading.read.memory);
     let analysis = compare::donors(&donors, design, &decomposition, &within, Some(&mut maps))?;
     context.save(context.summary("compare", options), &analysis, &maps, folder)
@@ -88,5 +88,5 @@ fn compare_curves(path: &Path, settings: Settings, options: &Options, context: &
     summary.set("group_column", group);
     let table = curve_table::read(path, group, options.columns.as_deref())?;
     let analysis = table.test(settings, &context.within(&Memory::default())).map_err(|error| error.in_file(path))?;
-    context.save(summary, &analysis, &MapFiles::new(Vec::new()), folder)
+    context.save(summary, &analysis, &MapFiles::default(), folder)
 }

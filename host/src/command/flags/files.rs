@@ -7,10 +7,10 @@ use fluomix_engine::Result;
 use fluomix_engine::array::AxisKind;
 use fluomix_engine::corrections::{self, Align, Baseline, Saturation};
 use fluomix_io::experiment::{Reference, Settings};
-use fluomix_io::input::{self, references};
+use fluomix_io::input::{self, Data, Spectra, references};
 use fluomix_io::memory::{Memory, MemoryLimit};
 use fluomix_io::output::{Folder, MapFiles};
-use fluomix_io::read::{self, Given, Wavelengths};
+use fluomix_io::read::{self, Wavelengths};
 use serde::Serialize;
 
 use super::choice::one_of;
@@ -77,7 +77,7 @@ pub struct Input {
     baseline: Option<Baseline>,
     /// Excludes the pixels where this image is zero
     #[arg(long, value_name = "FILE", help_heading = "Corrections")]
-    mask: Option<PathBuf>,
+    mask: Option<Data>,
     /// Shifts each excitation's stack onto the first
     #[arg(long, help_heading = "Corrections")]
     register: bool,
@@ -95,7 +95,7 @@ pub struct Input {
 impl From<Input> for input::Options {
     fn from(flags: Input) -> Self {
         let Input { read, dark, flat, saturation, baseline, mask, register, align, bin, threshold } = flags;
-        let mask = mask.map(Given::File);
+
         let corrections = Settings { dark, flat, saturation, baseline, mask, register, align, bin, threshold };
         Self { read: read.into(), corrections }
     }
@@ -108,7 +108,7 @@ impl From<Input> for input::Options {
 pub struct References {
     /// Holds a component at each emission spectrum in this table, and learns the rest; may be repeated
     #[arg(long, value_name = "FILE", help_heading = "Known spectra")]
-    known: Vec<PathBuf>,
+    known: Vec<Spectra>,
     /// Names components after the spectra in this folder that they resemble
     #[arg(long, value_name = "DIR", help_heading = "Known spectra")]
     library: Option<PathBuf>,
@@ -116,7 +116,7 @@ pub struct References {
 
 impl From<References> for references::Options {
     fn from(flags: References) -> Self {
-        Self { known: flags.known.into_iter().map(Given::File).collect(), library: flags.library }
+        Self { known: flags.known, library: flags.library }
     }
 }
 
@@ -145,7 +145,7 @@ pub struct Regions {
     /// Writes regions.csv, with a row for each number but 0 in this label image
     #[arg(long, value_name = "LABELS", help_heading = "Output")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    regions: Option<PathBuf>,
+    regions: Option<Data>,
 }
 
 impl Regions {
@@ -153,10 +153,10 @@ impl Regions {
     pub fn maps(
         &self,
         folder: &Folder,
-        files: &[PathBuf],
+        files: &[Data],
         loaded: &[corrections::Input],
         memory: &Memory,
     ) -> Result<MapFiles> {
-        MapFiles::new(folder.for_inputs(files)?).with_regions(self.regions.clone().map(Given::File), loaded, memory)
+        MapFiles::of(folder, files.iter().map(Data::path))?.with_regions(self.regions.clone(), loaded, memory)
     }
 }

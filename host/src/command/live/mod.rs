@@ -131,7 +131,8 @@ impl Job<'_> {
         let warnings: Vec<_> = possible.into_iter().flatten().collect();
         report(&exported, &self.summary).warned(&warnings, as_flag).save(&self.folder)?;
         let outcome = format!("Frames: {}, pixels: {}, lost: {}", totals.frames, totals.pixels, totals.lost_pixels);
-        fluomix_report::finish(self.folder, &self.summary, vec![outcome], &warnings, progress)
+        fluomix_report::tell(vec![outcome], &warnings, progress);
+        self.folder.commit(&self.summary, progress)
     }
 }
 
