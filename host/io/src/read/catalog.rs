@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use fluomix_engine::array::Array;
+use fluomix_engine::array::{Array, Axis};
 use fluomix_engine::message::setting;
 use fluomix_engine::{Error, Result, message};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Options;
@@ -25,6 +26,10 @@ pub struct Part {
 impl Part {
     pub(super) fn new(name: impl ToString, shape: Vec<usize>) -> Self {
         Self { name: name.to_string(), title: None, shape }
+    }
+
+    pub(super) fn spanning(name: impl ToString, axes: &[Axis]) -> Self {
+        Self::new(name, axes.iter().map(|axis| axis.len).collect())
     }
 
     fn long_axes(&self) -> usize {
@@ -55,17 +60,19 @@ pub struct Catalog<'a> {
     pub whole: Option<usize>,
     /// Other files that hold some of the values, as in a multi-file OME-TIFF.
     pub companions: Vec<PathBuf>,
-    load: Loader<'a>,
+    pub load: Loader<'a>,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(parts: Vec<Part>, load: impl FnMut(usize) -> Result<Array> + 'a) -> Self {
-        Self { parts, whole: None, companions: Vec::new(), load: Box::new(load) }
+    /// Each part comes with what `load` needs to decode it.
+    pub fn new<T: 'a>(entries: Vec<(Part, T)>, mut load: impl FnMut(&T) -> Result<Array> + 'a) -> Self {
+        let (parts, places): (_, Vec<T>) = entries.into_iter().unzip();
+        Self { parts, whole: None, companions: Vec::new(), load: Box::new(move |index| load(&places[index])) }
     }
 
     /// A file with one array.
     pub fn single(array: Array) -> Self {
-        Self::new(vec![Part::new(0, array.shape())], move |_| Ok(array.clone()))
+        Self::new(vec![(Part::new(0, array.shape()), array)], |array| Ok(array.clone()))
     }
 
     /// The part that the options name, or else the only one that can be meant.
@@ -86,14 +93,10 @@ impl<'a> Catalog<'a> {
 
     /// The array of the [`Self::choice`].
     pub fn chosen(&mut self, options: &Options) -> Result<Array> {
-        let index = self.choice(options)?;
-        let index = index.ok_or_else(|| {
-            Error::input(message![
-                "it holds several arrays; pick one with ",
-                setting("var"),
-                format!(": {}", self.list())
-            ])
-        })?;
+        let Some(index) = self.choice(options)? else {
+            let list = self.list();
+            return Err(Error::input(message!["it holds several arrays; pick one with ", setting("var"), ": {list}"]));
+        };
         (self.load)(index)
     }
 
@@ -119,7 +122,6 @@ impl<'a> Catalog<'a> {
     }
 
     fn only(&self, wanted: impl Fn(&Part) -> bool) -> Option<usize> {
-        let mut found = (0..self.parts.len()).filter(|&index| wanted(&self.parts[index]));
-        found.next().filter(|_| found.next().is_none())
+        self.parts.iter().positions(wanted).exactly_one().ok()
     }
 }

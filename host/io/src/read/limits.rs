@@ -1,5 +1,7 @@
 //! What the readers refuse before they spend time or memory on it. docs/formats.md lists these.
 
+use std::fmt::Arguments;
+
 use fluomix_engine::array::Dtype;
 use fluomix_engine::{Error, Result};
 
@@ -25,15 +27,22 @@ pub const COMPRESSION_RATIO: u64 = 500;
 /// The same for a list of photons, whose histogram is mostly empty.
 pub const HISTOGRAM_RATIO: u64 = 10_000;
 
+fn at_most(value: usize, limit: usize, refusal: Arguments) -> Result<()> {
+    if value > limit { Err(Error::input(refusal.to_string())) } else { Ok(()) }
+}
+
+/// The product of lengths that a file claims, unless it overflows.
+pub fn product(lengths: impl IntoIterator<Item = usize>) -> Option<usize> {
+    lengths.into_iter().try_fold(1, usize::checked_mul)
+}
+
 /// The number of values in an array of this shape, if it is within the limits.
 pub fn count(shape: &[usize], dtype: Dtype) -> Result<usize> {
-    if shape.len() > AXES {
-        return Err(Error::input(format!("the array has {} axes, past the limit of {AXES}", shape.len())));
-    }
+    at_most(shape.len(), AXES, format_args!("the array has {} axes, past the limit of {AXES}", shape.len()))?;
     if shape.contains(&0) {
         return Err(Error::input(format!("the array has shape {shape:?}, so it holds no values")));
     }
-    let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len));
+    let bytes = product(shape.iter().copied().chain([dtype.size()]));
     bytes.filter(|&bytes| bytes as u64 <= ARRAY_BYTES).map(|bytes| bytes / dtype.size()).ok_or_else(|| {
         Error::input(format!(
             "the header claims shape {shape:?}, past the limit of 1 TiB an array; the file is damaged, or must be split"
@@ -61,38 +70,22 @@ pub fn expansion(stored: usize, decoded: u64, ratio: u64) -> Result<()> {
 
 /// Refuses a list of arrays or files that has grown to `count`.
 pub fn parts(count: usize) -> Result<()> {
-    if count > PARTS {
-        return Err(Error::input(format!("it has more than {PARTS} parts, which is the limit; split it")));
-    }
-    Ok(())
+    at_most(count, PARTS, format_args!("it has more than {PARTS} parts, which is the limit; split it"))
 }
 
 /// Refuses a text table that has grown to `count` cells.
 pub fn cells(count: usize) -> Result<()> {
-    if count > CELLS {
-        return Err(Error::input(format!(
-            "it has more than {CELLS} cells, which is the limit; save the numbers as NPY"
-        )));
-    }
-    Ok(())
+    at_most(count, CELLS, format_args!("it has more than {CELLS} cells, which is the limit; save the numbers as NPY"))
 }
 
 /// Refuses the name of an array, struct or group if it is too long.
 pub fn name(name: &str) -> Result<()> {
-    if name.len() > NAME_BYTES {
-        return Err(Error::input(format!(
-            "an array's name is past the limit of {NAME_BYTES} bytes; save the array alone"
-        )));
-    }
-    Ok(())
+    let refusal = format_args!("an array's name is past the limit of {NAME_BYTES} bytes; save the array alone");
+    at_most(name.len(), NAME_BYTES, refusal)
 }
 
 /// Refuses a struct, cell or group at this depth.
 pub fn nesting(depth: usize) -> Result<()> {
-    if depth > NESTING {
-        return Err(Error::input(format!(
-            "it nests more than {NESTING} levels, which is the limit; save the array alone"
-        )));
-    }
-    Ok(())
+    let refusal = format_args!("it nests more than {NESTING} levels, which is the limit; save the array alone");
+    at_most(depth, NESTING, refusal)
 }

@@ -29,7 +29,7 @@ use fluomix_engine::{Error, Result, with_dtype};
 
 use source::Source;
 
-pub(crate) use options::wavelength_setting;
+pub(crate) use options::{describe, wavelength_setting};
 
 /// Reads a file, or the files that a folder or a pattern names as one series in natural order.
 pub fn open(path: &Path, options: &Options) -> Result<Array> {
@@ -71,6 +71,11 @@ fn with_catalog<T>(
     Format::of(path, source.bytes())
         .and_then(|format| consult(format, &mut format.catalog(path, &source, options)?))
         .map_err(|error| error.in_file(path))
+}
+
+/// Whether a number can be a wavelength, a step or a duration.
+pub(crate) fn is_positive(number: &f64) -> bool {
+    *number > 0.0 && number.is_finite()
 }
 
 /// Reads one file, or several along `axes`.

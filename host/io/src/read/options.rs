@@ -1,13 +1,14 @@
 //! What the user says about an input that the file does not.
 
-use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use fluomix_engine::array::{Array, Axis, AxisKind};
-use fluomix_engine::message::setting;
+use fluomix_engine::message::{Message, setting};
 use fluomix_engine::{Error, Result, message};
+use itertools::Itertools;
 use serde::Serialize;
 
+use super::is_positive;
 use crate::memory::Memory;
 
 /// How to read an input. Whatever is set here overrides the file.
@@ -106,7 +107,7 @@ impl Options {
         ];
         for (kind, step, name) in steps {
             let Some(step) = step else { continue };
-            Error::unless(step > 0.0 && step.is_finite(), name, step, "above 0")?;
+            Error::unless(is_positive(&step), name, step, "above 0")?;
             let axis = find(&array, kind, name)?;
             array.axes[axis].step = Some(step);
         }
@@ -114,47 +115,41 @@ impl Options {
     }
 }
 
-fn describe(array: &Array) -> String {
-    let names: Vec<_> = array.axes.iter().map(Axis::name).collect();
-    format!("the array has shape {:?} and axes {}", array.shape(), names.join(","))
+/// An array's layout, for a refusal.
+pub(crate) fn describe(array: &Array) -> String {
+    format!("shape {:?} and axes {}", array.shape(), array.axes.iter().map(Axis::name).join(","))
+}
+
+/// Refuses the value of a setting. The `complaint` follows its name.
+fn refusal(name: &'static str, complaint: impl Into<Message>) -> Error {
+    Error::input(message![setting(name), " ", complaint.into()])
 }
 
 fn find(array: &Array, kind: AxisKind, name: &'static str) -> Result<usize> {
-    let axis = array.axes.iter().position(|axis| axis.kind == Some(kind));
-    axis.ok_or_else(|| {
-        Error::input(message![
-            setting(name),
-            " needs an axis named {kind}, but ",
-            describe(array),
-            "; name it with ",
-            setting("axes")
-        ])
+    array.axes.iter().position(|axis| axis.kind == Some(kind)).ok_or_else(|| {
+        let has = describe(array);
+        refusal(name, message!["needs an axis named {kind}, but the array has {has}; name it with ", setting("axes")])
     })
 }
 
 /// Takes a name for every axis, or for every axis longer than 1.
 fn name_axes(array: &mut Array, names: &[AxisKind]) -> Result<()> {
     if let Some(index) = (1..names.len()).find(|&index| names[..index].contains(&names[index])) {
-        return Err(Error::input(message![
-            setting("axes"),
-            format!(" has {} twice; give each axis a name of its own", names[index])
-        ]));
+        return Err(refusal("axes", format!("has {} twice; give each axis a name of its own", names[index])));
     }
     let mut named: Vec<_> = (0..array.axes.len()).collect();
     if names.len() != named.len() {
         named.retain(|&index| array.axes[index].len > 1);
     }
     if names.len() != named.len() {
-        return Err(Error::input(message![
-            setting("axes"),
-            format!(" has {} names, but {}; give one for each axis", names.len(), describe(array))
-        ]));
+        let (given, has) = (names.len(), describe(array));
+        return Err(refusal("axes", format!("has {given} names, but the array has {has}; give one for each axis")));
     }
     if !array.unrecorded.is_empty()
         && named.iter().zip(names).any(|(&index, &name)| array.axes[index].kind != Some(name))
     {
         return Err(Error::input(message![
-            format!("{}, which its unrecorded slices fix; leave out ", describe(array)),
+            format!("the array has {}, which its unrecorded slices fix; leave out ", describe(array)),
             setting("axes")
         ]));
     }
@@ -173,8 +168,9 @@ fn name_axes(array: &mut Array, names: &[AxisKind]) -> Result<()> {
 }
 
 fn split_bands(array: &mut Array, bands: usize) -> Result<()> {
-    let bands =
-        NonZeroUsize::new(bands).ok_or_else(|| Error::input(message![setting("bands"), " must be at least 1"]))?.get();
+    if bands == 0 {
+        return Err(refusal("bands", "must be at least 1"));
+    }
     match array.axes.iter().position(|axis| axis.kind == Some(AxisKind::Emission)) {
         Some(emission) if array.axes[emission].len == bands => return Ok(()),
         Some(emission) if array.axes[emission].len == 1 => {
@@ -183,7 +179,7 @@ fn split_bands(array: &mut Array, bands: usize) -> Result<()> {
         }
         Some(_) => {
             return Err(Error::input(message![
-                format!("{}, so its bands are apart already; leave out ", describe(array)),
+                format!("the array has {}, so its bands are apart already; leave out ", describe(array)),
                 setting("bands")
             ]));
         }
@@ -213,26 +209,23 @@ fn set_wavelengths(array: &mut Array, kind: AxisKind, wavelengths: &Wavelengths)
     let nm = match wavelengths {
         Wavelengths::Listed(nm) => nm,
         Wavelengths::Variable(variable) => {
-            return Err(Error::input(message![
-                setting(name),
-                " cannot look up {variable:?} in this input; list the wavelengths"
-            ]));
+            return Err(refusal(name, format!("cannot look up {variable:?} in this input; list the wavelengths")));
         }
     };
-    if let Some(bad) = nm.iter().find(|&&nm| !(nm > 0.0 && nm.is_finite())) {
-        return Err(Error::input(message![setting(name), " holds {bad}; wavelengths must be above 0"]));
+    if let Some(bad) = nm.iter().find(|nm| !is_positive(nm)) {
+        return Err(refusal(name, format!("holds {bad}; wavelengths must be above 0")));
     }
     // Giving wavelengths to the one axis without a name says what it is.
-    let unnamed: Vec<_> = (0..array.axes.len()).filter(|&index| array.axes[index].kind.is_none()).collect();
-    let index = match unnamed[..] {
-        [only] if array.axis(kind).is_none() => only,
+    let index = match array.axes.iter().positions(|axis| axis.kind.is_none()).exactly_one() {
+        Ok(only) if array.axis(kind).is_none() => only,
         _ => find(array, kind, name)?,
     };
     if nm.len() != array.axes[index].len {
-        return Err(Error::input(message![
-            setting(name),
-            format!(" gives {} wavelengths, but {}; give one for each position", nm.len(), describe(array))
-        ]));
+        let (given, has) = (nm.len(), describe(array));
+        return Err(refusal(
+            name,
+            format!("gives {given} wavelengths, but the array has {has}; give one for each position"),
+        ));
     }
     array.axes[index] = Axis::spectral(kind, nm.clone());
     Ok(())

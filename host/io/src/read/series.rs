@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fluomix_engine::array::{Array, Axis, AxisKind, volume};
 use fluomix_engine::{Error, Result};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Format, Options, limits};
@@ -68,14 +69,10 @@ pub fn axes(files: &[PathBuf], options: &Options) -> Vec<Axis> {
     if !names.iter().all(alike) || !names.is_sorted_by(|a, b| a < b) {
         return flat;
     }
-    let axes = (0..names[0].len()).map(|field| {
-        let mut numbers: Vec<_> = names.iter().map(|name| name[field].1).collect();
-        numbers.sort_unstable();
-        numbers.dedup();
-        labelled(&names[0][field].0, &numbers)
-    });
+    let numbers = |field: usize| names.iter().map(|name| name[field].1).sorted().dedup().collect_vec();
+    let axes = names[0].iter().enumerate().map(|(field, (text, _))| labelled(text, &numbers(field)));
     let axes: Vec<_> = axes.filter(|axis| axis.len > 1).collect();
-    let fills_grid = axes.iter().try_fold(1_usize, |cells, axis| cells.checked_mul(axis.len)) == Some(files.len());
+    let fills_grid = limits::product(axes.iter().map(|axis| axis.len)) == Some(files.len());
     // Three names are the series, y and x.
     if fills_grid && (axes.len() == 1 || options.axes.len() != 3) { axes } else { flat }
 }
@@ -131,18 +128,14 @@ pub fn stack(
     let arrays = batches.flat_map(|batch| batch.par_iter().map(|file| read(file)).collect::<Vec<_>>());
     for ((index, file), array) in files.iter().enumerate().skip(1).zip(arrays) {
         let array = array?;
-        let describe = |array: &Array| format!("shape {:?} and type {}", array.shape(), array.values.dtype().name());
         let refuse = |difference: String| {
             Error::input(format!("{difference}; the files of a series must be alike, so leave out those that differ"))
                 .in_file(file)
         };
-        if describe(&array) != describe(&first) {
-            return Err(refuse(format!(
-                "it has {}, but {} has {}",
-                describe(&array),
-                files[0].display(),
-                describe(&first)
-            )));
+        let [own, expected] =
+            [&array, &first].map(|array| format!("shape {:?} and type {}", array.shape(), array.values.dtype().name()));
+        if own != expected {
+            return Err(refuse(format!("it has {own}, but {} has {expected}", files[0].display())));
         }
         if array.axes.iter().zip(&first.axes).any(|(a, b)| a.kind.is_some_and(AxisKind::is_channel) && a != b) {
             return Err(refuse(format!("its wavelengths or time step are not those of {}", files[0].display())));

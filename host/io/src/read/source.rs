@@ -132,12 +132,6 @@ impl Source {
     }
 }
 
-impl From<Vec<u8>> for Source {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self { storage: Arc::new(bytes), memory: Memory::default() }
-    }
-}
-
 /// Reads part of a [`Source`], and keeps little of it in memory.
 pub struct Stream<'a> {
     source: &'a Source,

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Element};
 use fluomix_engine::{Error, Result, with_dtype};
+use itertools::Itertools;
 
 use crate::memory::Buffer;
 use crate::read::limits;
@@ -15,10 +16,8 @@ const DATA_EXTENSIONS: [&str; 9] = ["", "img", "dat", "raw", "bsq", "bil", "bip"
 
 /// The header beside a file of values: `cube.img.hdr` or `cube.hdr`.
 pub fn header_of(data: &Path) -> Option<PathBuf> {
-    let names = ["hdr", "HDR"]
-        .into_iter()
-        .flat_map(|extension| [data.with_added_extension(extension), data.with_extension(extension)]);
-    names.into_iter().find(|header| header.is_file())
+    let names = |extension| [data.with_added_extension(extension), data.with_extension(extension)];
+    ["hdr", "HDR"].into_iter().flat_map(names).find(|header| header.is_file())
 }
 
 /// Reads a cube by either of its files.
@@ -35,7 +34,7 @@ pub fn open(path: &Path, source: &Source) -> Result<Array> {
 }
 
 /// The cube as y, x and emission, in whatever order it is stored.
-pub fn read(header: &[u8], data: &Source) -> Result<Array> {
+fn read(header: &[u8], data: &Source) -> Result<Array> {
     let header = Header::parse(header)?;
     let dtype = match header.required::<u32>("data type")? {
         1 => Dtype::U8,
@@ -93,9 +92,9 @@ fn blank<T: Element>(array: Array, ignored: f64, source: &Source) -> Result<Arra
     let mut buffer = Buffer::zeroed(Dtype::F32, array.values.len(), &source.memory)?;
     for (index, piece) in pieces().enumerate() {
         let out: &mut [f32] = bytemuck::cast_slice_mut(buffer.piece_mut(index * PIECE_VALUES * 4, piece.len() * 4));
-        out.iter_mut()
-            .zip(piece)
-            .for_each(|(out, value)| *out = if is_ignored(value) { f32::NAN } else { value.to_f32() });
+        for (out, value) in out.iter_mut().zip(piece) {
+            *out = if is_ignored(value) { f32::NAN } else { value.to_f32() };
+        }
     }
     Ok(Array { values: buffer.into(), ..array })
 }
@@ -124,10 +123,7 @@ impl Header {
                     .ok_or_else(|| damaged(format!("the braces of {:?} in its header never close", key.trim())))?;
                 value.extend([" ", last]);
             }
-            fields.insert(
-                key.split_whitespace().collect::<Vec<_>>().join(" "),
-                value.trim_matches(['{', '}', ' ']).to_owned(),
-            );
+            fields.insert(key.split_whitespace().join(" "), value.trim_matches(['{', '}', ' ']).to_owned());
             limits::parts(fields.len())?;
         }
         Ok(Self(fields))

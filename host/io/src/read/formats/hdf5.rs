@@ -5,6 +5,7 @@ use std::path::Path;
 use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Values};
 use fluomix_engine::{Error, Result};
 use hdf5_pure::{DType, Dataset, Datatype, DatatypeByteOrder, File, Group, Layout, Object};
+use itertools::Itertools;
 
 use crate::memory::{Buffer, RESIDENT_BYTES};
 use crate::read::catalog::{Catalog, Part};
@@ -17,12 +18,9 @@ pub fn catalog<'a>(path: &Path, source: &'a Source, is_matlab: bool) -> Result<C
         let file = File::open_streaming(path).map_err(undecodable)?;
         let mut walk = Walk { is_matlab, found: Vec::new(), visited: 0 };
         walk.group(&file.root(), "", 0)?;
-        let mut found = walk.found;
-        found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
-        let parts = found.iter().map(|(part, ..)| part.clone()).collect();
-        Ok(Catalog::new(parts, move |index| {
-            let (part, dataset, dtype) = &found[index];
-            let mut axes: Vec<_> = part.shape.iter().copied().map(Axis::unnamed).collect();
+        walk.found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+        Ok(Catalog::new(walk.found, move |(dataset, dtype, shape)| {
+            let mut axes: Vec<_> = shape.iter().copied().map(Axis::unnamed).collect();
             let values = guarded(|| values(source, dataset, *dtype))?;
             if is_matlab {
                 return Ok(Array::column_major(values, axes));
@@ -41,10 +39,13 @@ fn undecodable(error: hdf5_pure::Error) -> Error {
     ))
 }
 
+/// A data set, with the type and the shape that its array has.
+type Found = (Dataset, Dtype, Vec<usize>);
+
 /// Finds the data sets of real numbers.
 struct Walk {
     is_matlab: bool,
-    found: Vec<(Part, Dataset, Dtype)>,
+    found: Vec<(Part, Found)>,
     visited: usize,
 }
 
@@ -103,7 +104,7 @@ impl Walk {
             }
         }
         if !shape.contains(&0) {
-            self.found.push((Part::new(path, shape), dataset, dtype));
+            self.found.push((Part::new(path, shape.clone()), (dataset, dtype, shape)));
         }
         Ok(())
     }
@@ -158,17 +159,16 @@ fn values(source: &Source, dataset: &Dataset, dtype: Dtype) -> Result<Values> {
 
     let mut buffer = Buffer::zeroed(dtype, count, &source.memory)?;
     let block = block_shape(&shape, chunk, dtype);
-    let grid: Vec<_> = shape.iter().zip(&block).map(|(len, block)| len.div_ceil(*block)).collect();
-    for number in 0..grid.iter().product() {
-        let start: Vec<_> = unravel(number, &grid).iter().zip(&block).map(|(index, block)| index * block).collect();
+    let starts = shape.iter().zip(&block).map(|(&len, &block)| (0..len).step_by(block));
+    for start in starts.multi_cartesian_product() {
         let extent: Vec<_> = (0..shape.len()).map(|axis| block[axis].min(shape[axis] - start[axis])).collect();
         let wide = |sizes: &[usize]| sizes.iter().map(|&size| size as u64).collect::<Vec<_>>();
         let mut bytes = dataset.read_raw_region(&wide(&start), &wide(&extent)).map_err(undecodable)?;
         order.make_native(&mut bytes, dtype.size());
         // From the last axis that the block does not span, its values lie side by side in the array.
         let outer = (0..shape.len()).rfind(|&axis| extent[axis] < shape[axis]).unwrap_or(0);
-        for (row, bytes) in bytes.chunks_exact(extent[outer..].iter().product::<usize>() * dtype.size()).enumerate() {
-            let within = unravel(row, &extent[..outer]);
+        let rows = extent[..outer].iter().map(|&len| 0..len).multi_cartesian_product();
+        for (within, bytes) in rows.zip(bytes.chunks_exact(extent[outer..].iter().product::<usize>() * dtype.size())) {
             let offset = (0..shape.len())
                 .fold(0, |offset, axis| offset * shape[axis] + start[axis] + within.get(axis).unwrap_or(&0));
             buffer.piece_mut(offset * dtype.size(), bytes.len()).copy_from_slice(bytes);
@@ -184,13 +184,4 @@ fn block_shape(shape: &[usize], mut block: Vec<usize>, dtype: Dtype) -> Vec<usiz
         block[axis] = shape[axis].min(block[axis] * copies.max(1));
     }
     block
-}
-
-/// The position of the `number`th cell of a grid whose last axis varies fastest.
-fn unravel(mut number: usize, grid: &[usize]) -> Vec<usize> {
-    let mut position = vec![0; grid.len()];
-    for axis in (0..grid.len()).rev() {
-        (position[axis], number) = (number % grid[axis], number / grid[axis]);
-    }
-    position
 }

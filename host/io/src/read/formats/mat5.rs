@@ -67,8 +67,7 @@ pub fn catalog(source: &Source) -> Result<Catalog<'_>> {
             _ => return Err(damaged(format!("it has an element of type {kind}"))),
         }
     }
-    let parts = found.iter().map(|(name, place)| Part::new(name, place.shape.clone())).collect();
-    Ok(Catalog::new(parts, move |part| load(source, &found[part].1, order)))
+    Ok(Catalog::new(found, move |place| load(source, place, order)))
 }
 
 fn open<'a>(source: &'a Source, element: &Range<usize>, compressed: bool) -> Result<Box<dyn Read + 'a>> {
@@ -103,7 +102,7 @@ struct Walk<'a> {
     position: usize,
     element: Range<usize>,
     inflated_len: Option<usize>,
-    found: &'a mut Vec<(String, Place)>,
+    found: &'a mut Vec<(Part, Place)>,
     /// Matrices of any class met in the file so far.
     visited: &'a mut usize,
 }
@@ -117,8 +116,7 @@ impl Walk<'_> {
     }
 
     fn word(&mut self) -> Result<u32> {
-        let bytes = self.bytes(4)?;
-        self.order.read(&bytes, 0)
+        self.order.read(&self.bytes(4)?, 0)
     }
 
     /// The type and size of the next element. Up to four bytes of data may share a word with both.
@@ -159,8 +157,7 @@ impl Walk<'_> {
             return Ok(());
         }
         let end = self.position + len;
-        let flags = self.metadata()?;
-        let flags: u32 = self.order.read(&flags, 0)?;
+        let flags: u32 = self.order.read(&self.metadata()?, 0)?;
         let class = flags & 0xff;
         let is_real = NUMERIC_CLASSES.contains(&class) && flags & COMPLEX_FLAG == 0;
         if !(is_real || class == CELL_CLASS || class == STRUCT_CLASS) {
@@ -185,8 +182,7 @@ impl Walk<'_> {
     }
 
     fn fields(&mut self, name: &str, count: usize, end: usize, depth: usize) -> Result<()> {
-        let width = self.metadata()?;
-        let width = self.order.read::<u32>(&width, 0)?.max(1) as usize;
+        let width = self.order.read::<u32>(&self.metadata()?, 0)?.max(1) as usize;
         let fields = self.metadata()?;
         for index in (1..=count).take_while(|_| !fields.is_empty()) {
             let owner = if count == 1 { name.to_owned() } else { format!("{name}({index})") };
@@ -227,7 +223,8 @@ impl Walk<'_> {
             return Err(damaged(format!("{name:?} has shape {shape:?} but {len} bytes")));
         }
         let (element, inflated_len) = (self.element.clone(), self.inflated_len);
-        self.found.push((name, Place { element, inflated_len, offset: self.position, dtype, shape }));
+        let part = Part::new(name, shape.clone());
+        self.found.push((part, Place { element, inflated_len, offset: self.position, dtype, shape }));
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use fluomix_engine::Result;
 use fluomix_engine::array::{Array, Axis, AxisKind};
+use itertools::{Itertools, iproduct};
 
 use crate::read::source::Source;
 use crate::read::table::Table;
@@ -10,12 +11,8 @@ use crate::read::table::Table;
 pub fn read(source: &Source, is_image: bool) -> Result<Array> {
     let table = Table::numeric(source.bytes())?;
     let (height, width) = (table.rows.len(), table.width());
-    let mut values = Vec::with_capacity(height * width);
-    for row in &table.rows {
-        for column in 0..width {
-            values.push(table.number(row, column)?.unwrap_or(f64::NAN));
-        }
-    }
+    let cells = iproduct!(&table.rows, 0..width).map(|(row, column)| table.number(row, column));
+    let values: Vec<_> = cells.map_ok(|number| number.unwrap_or(f64::NAN)).try_collect()?;
     let axis = |kind, len| if is_image { Axis::new(kind, len) } else { Axis::unnamed(len) };
     Ok(Array::row_major(values, vec![axis(AxisKind::Y, height), axis(AxisKind::X, width)]))
 }

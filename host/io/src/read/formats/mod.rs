@@ -10,7 +10,6 @@ mod png;
 mod ptu;
 mod sdt;
 
-use std::fmt;
 use std::path::Path;
 
 use fluomix_engine::message::setting;
@@ -21,15 +20,18 @@ use super::catalog::Catalog;
 use super::source::{Source, damaged};
 
 /// A kind of file that holds arrays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Format {
     /// NumPy's array.
     Npy,
     /// NumPy's archive of arrays.
     Npz,
     /// MATLAB up to `-v7`.
+    #[strum(to_string = "MAT v5")]
     Mat5,
     /// MATLAB's `-v7.3`.
+    #[strum(to_string = "MAT v7.3")]
     Mat73,
     /// HDF5.
     Hdf5,
@@ -50,6 +52,7 @@ pub enum Format {
     /// PNG.
     Png,
     /// Rows of numbers.
+    #[strum(to_string = "text")]
     Text,
 }
 
@@ -125,26 +128,5 @@ impl Format {
             Self::Png => png::read(source).map(Catalog::single),
             Self::Text => matrix::read(source, extension(path) == "asc").map(Catalog::single),
         }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Npy => "NPY",
-            Self::Npz => "NPZ",
-            Self::Mat5 => "MAT v5",
-            Self::Mat73 => "MAT v7.3",
-            Self::Hdf5 => "HDF5",
-            Self::Tiff => "TIFF",
-            Self::Czi => "CZI",
-            Self::Lif => "LIF",
-            Self::Nd2 => "ND2",
-            Self::Sdt => "SDT",
-            Self::Ptu => "PTU",
-            Self::Envi => "ENVI",
-            Self::Png => "PNG",
-            Self::Text => "text",
-        })
     }
 }

@@ -4,6 +4,7 @@ use std::io::{Read, Seek};
 
 use fluomix_engine::array::{Array, Axis, Dtype, Values};
 use fluomix_engine::{Error, Result};
+use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use zip::{CompressionMethod, ZipArchive};
 
@@ -73,23 +74,13 @@ impl Header {
     fn array(&self, mut values: Values, source: &Source) -> Result<Array> {
         if self.is_half {
             let mut wide = Buffer::zeroed(Dtype::F32, values.len(), &source.memory)?;
-            wide.slice_mut().iter_mut().zip(values.slice()).for_each(|(wide, &half)| *wide = widen_half(half));
+            let pairs = wide.slice_mut().iter_mut().zip(values.slice());
+            pairs.for_each(|(wide, &half)| *wide = f16::from_bits(half).to_f32());
             values = wide.into();
         }
         let axes = self.shape.iter().copied().map(Axis::unnamed).collect();
         Ok(if self.order == Order::C { Array::row_major(values, axes) } else { Array::column_major(values, axes) })
     }
-}
-
-fn widen_half(bits: u16) -> f32 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f32::from(bits & 1023));
-    let magnitude = match exponent {
-        0 => fraction * 2_f32.powi(-24),
-        31 if fraction == 0.0 => f32::INFINITY,
-        31 => f32::NAN,
-        _ => (1024.0 + fraction) * 2_f32.powi(exponent - 25),
-    };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
 }
 
 pub fn read(source: &Source) -> Result<Array> {
@@ -103,18 +94,17 @@ pub fn read(source: &Source) -> Result<Array> {
 pub fn archive(source: &Source) -> Result<Catalog<'_>> {
     let mut zip = ZipArchive::new(source.stream(0, source.bytes().len())?).map_err(damaged)?;
     limits::parts(zip.len())?;
-    let (mut parts, mut members) = (Vec::new(), Vec::new());
+    let mut members = Vec::new();
     for index in 0..zip.len() {
         let mut member = zip.by_index(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
         if let Some(name) = name.strip_suffix(".npy")
             && let Some(header) = Header::read(&mut member)?
         {
-            parts.push(Part::new(name, header.shape));
-            members.push(index);
+            members.push((Part::new(name, header.shape), index));
         }
     }
-    Ok(Catalog::new(parts, move |part| read_member(&mut zip, members[part], source)))
+    Ok(Catalog::new(members, move |&index| read_member(&mut zip, index, source)))
 }
 
 fn read_member(zip: &mut ZipArchive<impl Read + Seek>, index: usize, source: &Source) -> Result<Array> {

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, volume};
 use fluomix_engine::{Error, Result};
+use itertools::Itertools;
 use zip::ZipArchive;
 
 use crate::memory::Buffer;
 use crate::read::catalog::{Catalog, Part};
-use crate::read::limits;
 use crate::read::source::ByteOrder::Little;
 use crate::read::source::{Source, damaged, expect_end, fill, padded_text, slice};
+use crate::read::{is_positive, limits};
 
 /// Offsets in the file's header.
 mod header {
@@ -50,6 +51,7 @@ const DECAY_CONTENTS: [u16; 3] = [0x00, 0x10, 0x60];
 const ZIPPED: u16 = 0x1000;
 const LZ4: u16 = 0x4000;
 
+#[derive(Clone)]
 struct Block {
     number: usize,
     kind: u16,
@@ -68,41 +70,25 @@ impl Block {
 pub fn catalog(source: &Source) -> Result<Catalog<'_>> {
     let blocks = blocks(source.bytes())?;
     // A part is a list of blocks, and the axes that they span together.
-    let mut parts: Vec<_> = blocks
-        .iter()
-        .enumerate()
-        .map(|(index, block)| (block.number.to_string(), vec![index], block.axes.clone()))
-        .collect();
-    let whole = stacked(&blocks).map(|(members, axes)| {
-        parts.push(("all".to_owned(), members, axes));
-        parts.len() - 1
-    });
-    let listed =
-        parts.iter().map(|(name, _, axes)| Part::new(name, axes.iter().map(|axis| axis.len).collect())).collect();
-    let mut catalog = Catalog::new(listed, move |part| {
-        let (_, members, axes) = &parts[part];
-        load(source, &members.iter().map(|&index| &blocks[index]).collect::<Vec<_>>(), axes.clone())
-    });
-    catalog.whole = whole;
-    Ok(catalog)
+    let all = stacked(&blocks).map(|(members, axes)| (Part::spanning("all", &axes), (members, axes)));
+    let whole = all.is_some().then_some(blocks.len());
+    let alone = |block: &Block| (Part::spanning(block.number, &block.axes), (vec![block.clone()], block.axes.clone()));
+    let parts = blocks.iter().map(alone).chain(all).collect();
+    Ok(Catalog { whole, ..Catalog::new(parts, |(members, axes)| load(source, members, axes.clone())) })
 }
 
 /// The images or, without any, the curves along one more axis, if there are several and all are alike.
-fn stacked(blocks: &[Block]) -> Option<(Vec<usize>, Vec<Axis>)> {
+fn stacked(blocks: &[Block]) -> Option<(Vec<Block>, Vec<Axis>)> {
     let has_images = blocks.iter().any(Block::is_image);
-    let members: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].is_image() == has_images).collect();
-    let first = &blocks[*members.first()?];
-    if members.len() == 1
-        || members.iter().any(|&index| blocks[index].axes != first.axes || blocks[index].dtype != first.dtype)
-    {
+    let members: Vec<_> = blocks.iter().filter(|block| block.is_image() == has_images).cloned().collect();
+    if members.len() < 2 || !members.iter().map(|block| (&block.axes, block.dtype)).all_equal() {
         return None;
     }
-    let mut axes = first.axes.clone();
+    let mut axes = members[0].axes.clone();
     if has_images {
-        let mut modules: Vec<_> = members.iter().map(|&index| &blocks[index].module_serial).collect();
-        modules.sort();
         // Blocks from one module may be detectors, cycles or depths; the file does not say.
-        let are_detectors = modules.is_sorted_by(|a, b| a < b) && axes[0].kind == Some(AxisKind::Y);
+        let are_detectors =
+            members.iter().map(|block| &block.module_serial).all_unique() && axes[0].kind == Some(AxisKind::Y);
         axes.insert(0, Axis { kind: are_detectors.then_some(AxisKind::Emission), ..Axis::unnamed(members.len()) });
     } else {
         axes[0].len *= members.len();
@@ -157,14 +143,8 @@ fn blocks(bytes: &[u8]) -> Result<Vec<Block>> {
         let description_len = short(header::DESCRIPTION_BYTES)?;
         let description = slice(bytes, long(header::DESCRIPTIONS)? + which * description_len, description_len)?;
         let module_serial = padded_text(slice(description, description::MODULE_SERIAL, 16)?);
-        blocks.push(Block {
-            number,
-            kind,
-            data: start..start + stored_len,
-            dtype,
-            axes: axes(description, len, dtype)?,
-            module_serial,
-        });
+        let (data, axes) = (start..start + stored_len, axes(description, len, dtype)?);
+        blocks.push(Block { number, kind, data, dtype, axes, module_serial });
     }
     Ok(blocks)
 }
@@ -181,15 +161,12 @@ fn axes(description: &[u8], len: usize, dtype: Dtype) -> Result<Vec<Axis>> {
     let decays = len / (bins * dtype.size());
     let range_ns = f64::from(Little.read::<f32>(description, description::TAC_RANGE_S)?) * 1e9;
     let step = range_ns / (f64::from(Little.read::<i16>(description, description::TAC_GAIN)?) * bins as f64);
-    let time =
-        Axis { step: Some(step).filter(|&step| step > 0.0 && step.is_finite()), ..Axis::new(AxisKind::Time, bins) };
+    let time = Axis { step: Some(step).filter(is_positive), ..Axis::new(AxisKind::Time, bins) };
 
     let geometries = description::GEOMETRIES
         .map(|at| [0, 4, 8, 12].map(|field| Little.read::<u32>(description, at + field).unwrap_or(0) as usize));
     let plain = geometries.map(|[width, height, ..]| [width, height, 1, 1]);
-    let fits =
-        |sizes: &[usize; 4]| sizes.iter().try_fold(1_usize, |count, &len| count.checked_mul(len)) == Some(decays);
-    let mut axes = match plain.into_iter().chain(geometries).find(fits) {
+    let mut axes = match plain.into_iter().chain(geometries).find(|&sizes| limits::product(sizes) == Some(decays)) {
         Some([width, height, across, down]) => {
             let detectors = Some(Axis::new(AxisKind::Emission, across * down)).filter(|axis| axis.len > 1);
             detectors.into_iter().chain([Axis::new(AxisKind::Y, height), Axis::new(AxisKind::X, width)]).collect()
@@ -200,7 +177,7 @@ fn axes(description: &[u8], len: usize, dtype: Dtype) -> Result<Vec<Axis>> {
     Ok(axes)
 }
 
-fn load(source: &Source, blocks: &[&Block], axes: Vec<Axis>) -> Result<Array> {
+fn load(source: &Source, blocks: &[Block], axes: Vec<Axis>) -> Result<Array> {
     let (dtype, each) = (blocks[0].dtype, volume(&blocks[0].axes));
     if blocks.iter().any(|block| block.kind & LZ4 != 0) {
         return Err(Error::input("its blocks are compressed with LZ4; save the file again with zip or no compression"));
@@ -220,13 +197,9 @@ fn load(source: &Source, blocks: &[&Block], axes: Vec<Axis>) -> Result<Array> {
         }
         let mut zip = ZipArchive::new(stream).map_err(damaged)?;
         let mut member = zip.by_index(0).map_err(damaged)?;
-        if member.size() != (each * dtype.size()) as u64 {
-            return Err(damaged(format!(
-                "block {} should have {} bytes but expands to {}",
-                block.number,
-                each * dtype.size(),
-                member.size()
-            )));
+        let (number, stated, actual) = (block.number, each * dtype.size(), member.size());
+        if actual != stated as u64 {
+            return Err(damaged(format!("block {number} should have {stated} bytes but expands to {actual}")));
         }
         fill(&mut buffer, index * each, each, Little, &mut member)?;
         expect_end(&mut member)?;

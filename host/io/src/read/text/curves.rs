@@ -32,7 +32,7 @@ pub fn of_columns(table: &Columns, stem: &str) -> Result<Vec<Curve>> {
     if columns.iter().flatten().any(|value| value.is_infinite()) {
         return Err(Error::input("it holds an infinite value; give finite numbers"));
     }
-    let axis = coordinate_column(table, columns);
+    let axis = coordinate_column(table);
     let coordinates: Vec<f64> = match axis {
         Some(axis) => {
             let scale = table.header.get(axis).map_or(1.0, |name| unit_scale(name));
@@ -69,15 +69,15 @@ fn words(name: &str) -> Vec<String> {
 }
 
 /// The column that is named as a coordinate or, failing that, the first if its values look like one.
-fn coordinate_column(table: &Columns, columns: &[Vec<f64>]) -> Option<usize> {
+fn coordinate_column(table: &Columns) -> Option<usize> {
     const NAMES: [&str; 9] = ["wavelength", "wavelengths", "lambda", "λ", "time", "nm", "ns", "ps", "index"];
     const LIGHT_NM: std::ops::Range<f64> = 150.0..2500.0;
     let is_named = |name: &str, wanted: &str| matches!(&words(name)[..], [first, ..] if first == wanted);
     let named = NAMES.iter().find_map(|wanted| table.header.iter().position(|name| is_named(name, wanted)));
-    let first = &columns[0];
+    let first = &table.values[0];
     let steps = |order: fn(&f64, &f64) -> bool| first.windows(2).filter(|pair| order(&pair[0], &pair[1])).count();
     let is_ordered = steps(f64::lt).max(steps(f64::gt)) * 10 >= (first.len() - 1) * 9;
-    if columns.len() == 1 {
+    if table.values.len() == 1 {
         return named.filter(|_| is_ordered);
     }
     let has_unit =

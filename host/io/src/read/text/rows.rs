@@ -1,6 +1,7 @@
 //! From bytes to rows of cells.
 
 use fluomix_engine::{Error, Result};
+use itertools::Itertools;
 
 use super::numbers::Cell;
 use super::table::Row;
@@ -77,7 +78,7 @@ fn parse(lines: &[(usize, &str)], separator: u8) -> Result<Vec<Row>> {
     let mut text = String::new();
     for (_, line) in lines {
         match separator {
-            b' ' => text += &line.split_ascii_whitespace().collect::<Vec<_>>().join(" "),
+            b' ' => text += &line.split_ascii_whitespace().join(" "),
             b'\t' => text += line,
             // A quote counts only right after the separator.
             _ => text += &line.replace(&format!("{} \"", separator as char), &format!("{}\"", separator as char)),

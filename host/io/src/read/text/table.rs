@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use fluomix_engine::message::Message;
 use fluomix_engine::{Error, Result};
+use itertools::Itertools;
 
 use super::numbers::Cell;
 use super::rows::{self, Rows};
@@ -111,18 +112,19 @@ fn folded(name: &str) -> String {
 impl Table {
     /// Reads a table whose rows start with a number. It may have a header. Columns of remarks are left out.
     pub fn read(path: &Path) -> Result<Self> {
-        let table =
-            Self::numeric(Source::open(path, &Memory::default())?.bytes()).map_err(|error| error.in_file(path))?;
-        Ok(Self { file: Some(path.to_owned()), ..table })
+        Self::open(path, Self::numeric)
     }
 
     /// Reads a table whose header has one of these names, and gives that column too.
     pub fn read_headed(path: &Path, names: &[&str]) -> Result<(Self, usize)> {
-        let table = Self::headed(Source::open(path, &Memory::default())?.bytes(), names)
-            .map_err(|error| error.in_file(path))?;
-        let table = Self { file: Some(path.to_owned()), ..table };
+        let table = Self::open(path, |bytes| Self::headed(bytes, names))?;
         let column = table.any_column(names)?;
         Ok((table, column))
+    }
+
+    fn open(path: &Path, parse: impl FnOnce(&[u8]) -> Result<Self>) -> Result<Self> {
+        let table = parse(Source::open(path, &Memory::default())?.bytes()).map_err(|error| error.in_file(path))?;
+        Ok(Self { file: Some(path.to_owned()), ..table })
     }
 
     pub(in crate::read) fn numeric(bytes: &[u8]) -> Result<Self> {
@@ -133,18 +135,13 @@ impl Table {
         let mut rows = above.split_off(
             start.ok_or_else(|| Error::input("no row starts with a number; give a table of plain numbers"))?,
         );
-        while rows
-            .pop_if(|note| note.filled().count() == 1 && note.filled().all(|cell| Cell::of(cell) == Cell::Text))
-            .is_some()
-        {}
+        let is_note = |row: &mut Row| row.filled().exactly_one().is_ok_and(|cell| Cell::of(cell) == Cell::Text);
+        while rows.pop_if(is_note).is_some() {}
 
         let width = rows.iter().map(Row::width).max().unwrap_or(0);
         let can_head = |row: &Row| row.filled().count() >= width.min(2) || row.width() == width;
-        let units = if matches!(&above[..], [.., names, units] if can_head(names) && units.holds_only_units()) {
-            above.pop()
-        } else {
-            None
-        };
+        let has_units = matches!(&above[..], [.., names, units] if can_head(names) && units.holds_only_units());
+        let units = above.pop_if(|_| has_units);
         // Spaces part the words of a title as well, and NumPy writes the header as a comment.
         let fits = |row: &Row| row.width() == width && !row.starts_with_number();
         let mut header = (above.pop().filter(|row| if separator == b' ' { fits(row) } else { can_head(row) }))
@@ -188,11 +185,9 @@ impl Table {
     }
 
     fn new(mut header: Option<Row>, mut rows: Vec<Row>, separator: u8) -> Result<Self> {
-        let widest = rows
-            .iter()
-            .max_by_key(|row| row.width())
-            .ok_or_else(|| Error::input("it has a header but no rows; add them"))?;
-        let width = header.as_ref().map_or(widest.width(), Row::width);
+        let widest = rows.iter().map(Row::width).max();
+        let widest = widest.ok_or_else(|| Error::input("it has a header but no rows; add them"))?;
+        let width = header.as_ref().map_or(widest, Row::width);
         if let Some(row) = rows.iter().find(|row| row.width() > width) {
             return Err(Error::input(format!(
                 "line {} has {} cells, but the header on line {} has {width}; name every column, and put quotes around a \
@@ -218,24 +213,16 @@ impl Table {
         self.rows.first().map_or(self.header.len(), |row| row.cells.len())
     }
 
-    /// The column of this name, whatever its letter case and spaces.
-    pub fn column(&self, name: &str) -> Result<usize> {
-        self.any_column(&[name])
-    }
-
-    /// The column of the first of these names that the header has.
+    /// The column of the first of these names that the header has, whatever its letter case and spaces.
     pub fn any_column(&self, names: &[&str]) -> Result<usize> {
         for name in names {
-            match (0..self.header.len())
-                .filter(|&column| folded(&self.header[column]) == folded(name))
-                .collect::<Vec<_>>()[..]
-            {
-                [] => {}
-                [column] => return Ok(column),
-                _ => return Err(self.refusal(format!("two columns are named {name:?}; rename one"))),
+            match self.header.iter().positions(|own| folded(own) == folded(name)).at_most_one() {
+                Ok(None) => {}
+                Ok(Some(column)) => return Ok(column),
+                Err(_) => return Err(self.refusal(format!("two columns are named {name:?}; rename one"))),
             }
         }
-        Err(self.in_file(no_column(names, &self.header)))
+        Err(no_column(names, &self.header).in_any(self.file.as_deref()))
     }
 
     /// The number in a cell, or `None` if it is empty or a word such as `NA`.
@@ -276,14 +263,7 @@ impl Table {
 
     /// An input error that names the table's file.
     pub fn refusal(&self, message: impl Into<Message>) -> Error {
-        self.in_file(Error::input(message.into()))
-    }
-
-    fn in_file(&self, error: Error) -> Error {
-        match &self.file {
-            Some(file) => error.in_file(file),
-            None => error,
-        }
+        Error::input(message.into()).in_any(self.file.as_deref())
     }
 }
 

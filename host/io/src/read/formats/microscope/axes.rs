@@ -1,16 +1,17 @@
 //! What the axes of a microscope's image mean.
 
 use fluomix_engine::array::{Axis, AxisKind};
+use itertools::Itertools;
 use openreadout_core::model::{ChannelInfo, ImageInfo};
 use serde_json::Value;
+
+use crate::read::is_positive;
 
 /// The axes of the planes in frame, z, channel order, without those of length 1 but y and x.
 /// The pages of a plain TIFF follow no convention.
 pub fn of(image: &ImageInfo, is_plain_tiff: bool) -> Vec<Axis> {
-    let calibrated = |kind, len: u32, step: Option<f64>| Axis {
-        step: step.filter(|&step| step > 0.0 && step.is_finite()),
-        ..Axis::new(kind, len as usize)
-    };
+    let calibrated =
+        |kind, len: u32, step: Option<f64>| Axis { step: step.filter(is_positive), ..Axis::new(kind, len as usize) };
     let size = &image.physical_size;
     // ImageJ calls the pages of any stack slices.
     let is_bare_stack =
@@ -64,15 +65,16 @@ pub fn of_scan(images: &[ImageInfo]) -> Option<Axis> {
 fn channel_axes(image: &ImageInfo) -> Vec<Axis> {
     let count = image.size_c as usize;
     let wavelengths = |of: fn(&ChannelInfo) -> Option<f64>| {
-        let nm = image.channels.iter().map(|channel| of(channel).filter(|&nm| nm > 0.0 && nm.is_finite()).map(tidy));
+        let nm = image.channels.iter().map(|channel| of(channel).filter(is_positive).map(tidy));
         nm.collect::<Option<Vec<_>>>().filter(|nm| nm.len() == count && count > 0)
     };
     let excitation = wavelengths(|channel| channel.excitation_nm);
     let emission = wavelengths(band_centre);
+    let distinct = |nm: &Vec<f64>| nm.iter().map(|nm| nm.to_bits()).all_unique();
     let spectral =
-        |kind, len, nm: Option<Vec<f64>>| Axis { wavelengths_nm: nm.filter(|nm| distinct(nm)), ..Axis::new(kind, len) };
+        |kind, len, nm: Option<Vec<f64>>| Axis { wavelengths_nm: nm.filter(distinct), ..Axis::new(kind, len) };
     let lasers = |bands: usize| {
-        let nm = excitation.as_ref().filter(|nm| nm.chunks(bands).all(|stack| stack.iter().all(|&nm| nm == stack[0])));
+        let nm = excitation.as_ref().filter(|nm| nm.chunks(bands).all(|stack| stack.iter().all_equal()));
         spectral(AxisKind::Excitation, count / bands, nm.map(|nm| nm.iter().copied().step_by(bands).collect()))
     };
     let repeated = |bands: usize| {
@@ -113,12 +115,6 @@ fn tidy(nm: f64) -> f64 {
     (nm * 1e6).round() / 1e6
 }
 
-fn distinct(nm: &[f64]) -> bool {
-    let mut sorted = nm.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted.is_sorted_by(|a, b| a < b)
-}
-
 /// `outer`, and the axis that OME's Modulo annotation folds into it.
 fn split(image: &ImageInfo, along: &str, outer: Axis) -> Vec<Axis> {
     match modulo(image, along) {
@@ -130,13 +126,9 @@ fn split(image: &ImageInfo, along: &str, outer: Axis) -> Vec<Axis> {
 fn modulo(image: &ImageInfo, along: &str) -> Option<Axis> {
     let modulo = image.extra.get("modulo")?.as_array()?.iter().find(|modulo| modulo["along"] == along)?;
     let len = modulo["size"].as_u64()? as usize;
-    let labels = modulo["labels"].as_array().and_then(|labels| {
-        labels
-            .iter()
-            .map(|label| label.as_f64().or_else(|| label.as_str()?.trim().parse().ok()))
-            .collect::<Option<Vec<f64>>>()
-    });
-    let labels = labels.filter(|labels| labels.len() == len);
+    let number = |label: &Value| label.as_f64().or_else(|| label.as_str()?.trim().parse().ok());
+    let labels = modulo["labels"].as_array().filter(|labels| labels.len() == len);
+    let labels: Option<Vec<f64>> = labels.and_then(|labels| labels.iter().map(number).collect());
     let step = modulo["step"]
         .as_f64()
         .or_else(|| labels.as_ref().map(|labels| (labels[len - 1] - labels[0]) / (len - 1) as f64));
@@ -148,19 +140,13 @@ fn modulo(image: &ImageInfo, along: &str) -> Option<Axis> {
                 Some("ps") => Some(1e3),
                 _ => None,
             };
-            let step =
-                step.zip(per_ns).map(|(step, per_ns)| step / per_ns).filter(|&step| step > 0.0 && step.is_finite());
+            let step = step.zip(per_ns).map(|(step, per_ns)| step / per_ns).filter(is_positive);
             Axis { step, ..Axis::new(AxisKind::Time, len) }
         }
         Some("lambda") => {
-            let range = modulo["start"]
-                .as_f64()
-                .zip(step)
-                .map(|(start, step)| (0..len).map(|band| start + band as f64 * step).collect());
-            Axis {
-                wavelengths_nm: labels.or(range).filter(|_| unit == Some("nm")),
-                ..Axis::new(AxisKind::Emission, len)
-            }
+            let range = modulo["start"].as_f64().zip(step);
+            let nm = labels.or(range.map(|(start, step)| (0..len).map(|band| start + band as f64 * step).collect()));
+            Axis { wavelengths_nm: nm.filter(|_| unit == Some("nm")), ..Axis::new(AxisKind::Emission, len) }
         }
         _ => Axis::unnamed(len),
     })

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use fluomix_engine::array::{Array, Axis, Dtype};
 use fluomix_engine::{Error, Result};
+use itertools::iproduct;
 use openreadout_core::model::ImageInfo;
 use openreadout_core::{Dataset, FormatReader, PixelType, PlaneIndex};
 
@@ -32,7 +33,7 @@ pub fn catalog(reader: &dyn FormatReader, path: &Path, memory: &Memory) -> Resul
         limits::parts(file.images.len())?;
         let is_plain_tiff = file.notes.iter().any(|note| note == "TIFF sub-format: plain");
 
-        let (mut parts, mut scenes) = (Vec::new(), Vec::new());
+        let mut scenes = Vec::new();
         for images in file.images.chunk_by(|_, next| axes::continues_scan(next)) {
             let mut axes: Vec<_> =
                 axes::of_scan(images).into_iter().chain(axes::of(&images[0], is_plain_tiff)).collect();
@@ -40,20 +41,17 @@ pub fn catalog(reader: &dyn FormatReader, path: &Path, memory: &Memory) -> Resul
                 axes = tiff::shaped(&description, axes)?;
             }
             axes::unname_repeats(&mut axes);
-            let shape = axes.iter().map(|axis| axis.len).collect();
-            parts.push(Part { title: images[0].name.clone(), ..Part::new(parts.len(), shape) });
-            scenes.push((images.to_vec(), axes));
+            let part = Part { title: images[0].name.clone(), ..Part::spanning(scenes.len(), &axes) };
+            scenes.push((part, (images.to_vec(), axes)));
         }
         let companions = dataset.member_files();
         let sizes = companions.iter().filter_map(|member| member.metadata().ok()).map(|member| member.len());
         let stored = (file.size_bytes + sizes.sum::<u64>()) as usize;
         let memory = memory.clone();
-        let mut catalog = Catalog::new(parts, move |part| {
-            let (images, axes) = &scenes[part];
+        let catalog = Catalog::new(scenes, move |(images, axes)| {
             guarded(|| load(&mut *dataset, images, axes.clone(), stored, &memory))
         });
-        catalog.companions = companions;
-        Ok(catalog)
+        Ok(Catalog { companions, ..catalog })
     })
 }
 
@@ -88,25 +86,14 @@ fn load(
         PixelType::Double => Dtype::F64,
         _ => return Err(Error::input("its pixels are complex numbers; export real intensities")),
     };
-    let sizes = [
-        images.len() as u32,
-        image.size_t,
-        image.size_z,
-        image.size_c,
-        image.size_y,
-        image.size_x,
-        image.samples_per_pixel,
-    ];
-    let sizes = sizes.map(|len| len as usize);
+    let ImageInfo { size_t, size_z, size_c, size_y, size_x, samples_per_pixel, .. } = *image;
+    let sizes = [images.len() as u32, size_t, size_z, size_c, size_y, size_x, samples_per_pixel].map(|n| n as usize);
     let count = limits::decoded_count(&sizes, dtype, stored, limits::COMPRESSION_RATIO)?;
     let plane_bytes = sizes[4..].iter().product::<usize>() * dtype.size();
-    let planes = (0..image.size_t)
-        .flat_map(|t| (0..image.size_z).flat_map(move |z| (0..image.size_c).map(move |c| PlaneIndex { c, z, t })));
     let mut buffer = Buffer::zeroed(dtype, count, memory)?;
     let mut bits_used = 0;
-    let planes = images.iter().flat_map(|image| planes.clone().map(|position| (image.index, position)));
-    for (index, (scene, position)) in planes.enumerate() {
-        let plane = dataset.read_plane(scene, position).map_err(refusal)?;
+    for (index, (scene, t, z, c)) in iproduct!(images, 0..size_t, 0..size_z, 0..size_c).enumerate() {
+        let plane = dataset.read_plane(scene.index, PlaneIndex { c, z, t }).map_err(refusal)?;
         if plane.pixel_type != image.pixel_type || plane.data.len() != plane_bytes {
             return Err(Error::input("its channels differ in type or size; export those of one kind as OME-TIFF"));
         }

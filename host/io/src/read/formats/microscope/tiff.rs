@@ -36,9 +36,8 @@ pub fn shaped(description: &str, pages: Vec<Axis>) -> Result<Vec<Axis>> {
     if truncated {
         return Err(damaged("only its first page is listed"));
     }
-    let volume = |shape: &[usize]| shape.iter().try_fold(1_usize, |volume, &len| volume.checked_mul(len));
-    let page_shape: Vec<_> = pages.iter().map(|axis| axis.len).collect();
-    if volume(&shape).is_none_or(|stated| Some(stated) != volume(&page_shape)) || shape.len() > limits::AXES {
+    let (stated, actual) = (limits::product(shape.iter().copied()), limits::product(pages.iter().map(|axis| axis.len)));
+    if stated.is_none() || stated != actual || shape.len() > limits::AXES {
         return Ok(pages);
     }
     let mut axes: Vec<_> = shape.iter().copied().map(Axis::unnamed).collect();

@@ -56,10 +56,8 @@ pub fn read(source: &Source, keep_frames: bool) -> Result<Array> {
             axes.push(Axis { step, ..Axis::new(AxisKind::Frame, scan.frames) });
         }
         let step = tags.positive("ImgHdr_PixResol");
-        axes.extend(
-            [(AxisKind::Y, scan.height), (AxisKind::X, scan.width)]
-                .map(|(kind, len)| Axis { step, ..Axis::new(kind, len) }),
-        );
+        let spatial = |kind, len| Axis { step, ..Axis::new(kind, len) };
+        axes.extend([spatial(AxisKind::Y, scan.height), spatial(AxisKind::X, scan.width)]);
     } else {
         axes.push(Axis::new(AxisKind::Sample, 1));
     }
@@ -69,11 +67,8 @@ pub fn read(source: &Source, keep_frames: bool) -> Result<Array> {
     let shape: Vec<_> = axes.iter().map(|axis| axis.len).collect();
     let histogram = Histogram { records, scan: scan.as_ref(), keep_frames, channels, bins };
     let room = |dtype| {
-        Buffer::zeroed(
-            dtype,
-            limits::decoded_count(&shape, dtype, source.bytes().len(), limits::HISTOGRAM_RATIO)?,
-            &source.memory,
-        )
+        let count = limits::decoded_count(&shape, dtype, source.bytes().len(), limits::HISTOGRAM_RATIO)?;
+        Buffer::zeroed(dtype, count, &source.memory)
     };
     let mut counts = room(Dtype::U16)?;
     // A count of 65,535 would later be taken for a clipped one.

@@ -71,14 +71,11 @@ impl Records<'_> {
                     }
                 } else {
                     let count = u64::from(record & 0x3ff);
+                    let (pulse, bin) = (base + count, (record >> 10 & 0x7fff) as usize);
                     match (record >> 31, record >> 25 & 0x3f) {
-                        (0, channel) => visit(Event::Photon {
-                            pulse: base + count,
-                            channel: channel as usize,
-                            bin: (record >> 10 & 0x7fff) as usize,
-                        }),
+                        (0, channel) => visit(Event::Photon { pulse, channel: channel as usize, bin }),
                         (_, 63) => base += if self.layout == Layout::Generic { count.max(1) << 10 } else { 1 << 10 },
-                        (_, bits @ 1..=15) => visit(Event::Markers { pulse: base + count, bits }),
+                        (_, bits @ 1..=15) => visit(Event::Markers { pulse, bits }),
                         _ => {}
                     }
                 }
