@@ -2,6 +2,7 @@
 
 use fluomix_engine::array::{Array, Axis, AxisKind, volume};
 use fluomix_engine::{Error, Result};
+use itertools::{Itertools, iproduct};
 
 use super::file::Entry;
 use super::stack::Stack;
@@ -74,8 +75,7 @@ pub fn assemble<'a>(stacks: &[Stack<'a>], memory: &Memory) -> Result<(Array, Vec
     let mut places = Vec::new();
     for stack in stacks {
         let (rows, columns) = (positions(stack, &excitation), positions(stack, &emission));
-        let own: Vec<_> =
-            rows.iter().flat_map(|row| columns.iter().map(move |column| row * emission.len + column)).collect();
+        let own = iproduct!(rows, columns).map(|(row, column)| row * emission.len + column).collect_vec();
         for (&place, slice) in own.iter().zip(stack.slices()) {
             if let Some(other) = slices[place].replace(slice) {
                 return Err(stack.entry.blame(Error::input(format!(
@@ -93,8 +93,7 @@ pub fn assemble<'a>(stacks: &[Stack<'a>], memory: &Memory) -> Result<(Array, Vec
     for (stack, places) in stacks.iter().zip(places) {
         copy_slices(&stack.in_slice_order().0, &places, volume(&rest) * dtype.size(), &mut buffer)?;
     }
-    let full_scale =
-        first.array.full_scale.filter(|_| stacks.iter().all(|stack| stack.array.full_scale == first.array.full_scale));
+    let full_scale = stacks.iter().map(|stack| stack.array.full_scale).all_equal_value().ok().flatten();
     let axes = [excitation, emission].into_iter().filter(|axis| axis.len > 1).chain(rest).collect();
     Ok((Array { full_scale, ..Array::row_major(buffer, axes) }, slices))
 }
@@ -105,18 +104,17 @@ fn check_alike(first: &Stack, other: &Stack) -> Result<()> {
             Some(step) => format!("time {} by {} ns", axis.len, step as f32),
             None => format!("{} {}", axis.name(), axis.len),
         };
-        let axes: Vec<_> = stack.in_slice_order().1.iter().map(axis).collect();
-        format!("{} ({})", axes.join(" x "), stack.array.values.dtype().name())
+        format!("{} ({})", stack.in_slice_order().1.iter().map(axis).join(" x "), stack.array.values.dtype().name())
     };
-    if describe(other) == describe(first) {
+    let (own, expected) = (describe(other), describe(first));
+    if own == expected {
         return Ok(());
     }
     Err(Error::input(format!(
-        "{} has size {}, but {} has size {}; all stacks must have the same size and type, so crop or export them alike",
+        "{} has size {own}, but {} has size {expected}; all stacks must have the same size and type, so crop or \
+         export them alike",
         other.entry.name(),
-        describe(other),
-        first.entry.name(),
-        describe(first)
+        first.entry.name()
     )))
 }
 

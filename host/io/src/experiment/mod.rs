@@ -44,8 +44,8 @@ impl Experiment {
     pub fn read(path: &Path, options: &read::Options) -> Result<Self> {
         let read = || -> Result<Self> {
             let file = file::File::read(path)?;
-            let stacks = file.stacks.iter().map(|entry| stack::Stack::open(entry, options));
-            let stacks = stacks.collect::<Result<Vec<_>>>()?;
+            let open = |entry| stack::Stack::read(entry, options).map_err(|error| entry.blame(error));
+            let stacks = file.stacks.iter().map(open).collect::<Result<Vec<_>>>()?;
             let (mut array, slices) = assemble::assemble(&stacks, &options.memory)?;
             let sensitivity = sensitivity::calibrate(&mut array, &slices, file.quantum_efficiency.as_deref())?;
             Ok(Self { array, sensitivity, settings: file.settings() })

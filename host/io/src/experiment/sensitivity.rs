@@ -10,7 +10,7 @@ use fluomix_engine::{Error, Result};
 
 use super::assemble::Slice;
 use super::file::Numbers;
-use crate::read::curves;
+use crate::read::{curves, is_positive};
 
 /// A curve that rises above this is in percent.
 const LARGEST_FRACTION: f64 = 1.5;
@@ -71,7 +71,7 @@ impl Slice<'_> {
             return Err(self.refusal(format!("{key} has {given} values for {count} excitation(s); give one for each")));
         }
         let number = numbers[index % numbers.len()];
-        if number > 0.0 && number.is_finite() {
+        if is_positive(&number) {
             Ok(number)
         } else {
             Err(self.refusal(format!("{key} must be above 0, not {number}")))

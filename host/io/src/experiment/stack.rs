@@ -2,6 +2,7 @@
 
 use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::{Error, Result, message};
+use itertools::Itertools;
 
 use super::file::{Entry, Wavelengths};
 use crate::read;
@@ -41,21 +42,13 @@ fn wavelengths(own: &Option<Wavelengths>, fallback: &Option<read::Wavelengths>) 
 
 /// Takes wavelengths out of reading options if they are listed, and leaves the name of a variable.
 fn take_listed(wavelengths: &mut Option<read::Wavelengths>) -> Option<Vec<f64>> {
-    match wavelengths.take() {
-        Some(read::Wavelengths::Listed(nm)) => Some(nm),
-        other => {
-            *wavelengths = other;
-            None
-        }
-    }
+    let Some(read::Wavelengths::Listed(nm)) = wavelengths.clone() else { return None };
+    *wavelengths = None;
+    Some(nm)
 }
 
 impl<'a> Stack<'a> {
-    pub fn open(entry: &'a Entry, defaults: &read::Options) -> Result<Self> {
-        Self::read(entry, defaults).map_err(|error| entry.blame(error))
-    }
-
-    fn read(entry: &'a Entry, defaults: &read::Options) -> Result<Self> {
+    pub fn read(entry: &'a Entry, defaults: &read::Options) -> Result<Self> {
         let mut options = read::Options {
             axes: entry.axes.clone().unwrap_or_else(|| defaults.axes.clone()),
             var: entry.var.clone().or_else(|| defaults.var.clone()),
@@ -75,12 +68,10 @@ impl<'a> Stack<'a> {
         drop_single_positions(&mut array);
         name_plain_stack(&mut array, emission_nm.as_ref().map(Vec::len));
         if array.axes.iter().any(|axis| axis.kind.is_none()) {
-            let names: Vec<_> = array.axes.iter().map(Axis::name).collect();
             return Err(Error::input(format!(
-                "it has shape {:?} and axes {}; list emission_nm, one for each band, or name the axes in stored order, \
+                "it has {}; list emission_nm, one for each band, or name the axes in stored order, \
                  as in axes = [\"emission\", \"y\", \"x\"]",
-                array.shape(),
-                names.join(",")
+                read::describe(&array)
             )));
         }
         for (kind, nm) in [(AxisKind::Emission, &emission_nm), (AxisKind::Excitation, &excitation_nm)] {
@@ -115,8 +106,7 @@ fn drop_single_positions(array: &mut Array) {
     let says_something = |axis: &Axis| {
         axis.len != 1 || axis.wavelengths_nm.is_some() || matches!(axis.kind, Some(AxisKind::Y | AxisKind::X))
     };
-    let kept: Vec<_> = (0..array.axes.len()).filter(|&index| says_something(&array.axes[index])).collect();
-    *array = array.permuted(&kept);
+    *array = array.permuted(&array.axes.iter().positions(says_something).collect_vec());
 }
 
 /// A stack is an image in several bands. Names its axes so, where that leaves one reading: the bands
@@ -127,16 +117,14 @@ fn name_plain_stack(array: &mut Array, bands: Option<usize>) {
         // ImageJ calls the pages of any stack slices or frames.
         let may_be_bands =
             |axis: &&mut Axis| axis.len == bands && matches!(axis.kind, None | Some(AxisKind::Z | AxisKind::Frame));
-        let mut candidates: Vec<_> = array.axes.iter_mut().filter(may_be_bands).collect();
-        if let [axis] = &mut candidates[..] {
-            **axis = Axis::new(AxisKind::Emission, bands);
+        if let Ok(axis) = array.axes.iter_mut().filter(may_be_bands).exactly_one() {
+            *axis = Axis::new(AxisKind::Emission, bands);
         }
     }
     let is_one_band = bands == Some(1) && array.axes.len() == 2;
-    if is_one_band || array.axes.len() == 3 && array.axis(AxisKind::Emission).is_some() {
-        let mut unnamed: Vec<_> = array.axes.iter_mut().filter(|axis| axis.kind.is_none()).collect();
-        if let [rows, columns] = &mut unnamed[..] {
-            (rows.kind, columns.kind) = (Some(AxisKind::Y), Some(AxisKind::X));
-        }
+    if (is_one_band || array.axes.len() == 3 && array.axis(AxisKind::Emission).is_some())
+        && let Some((rows, columns)) = array.axes.iter_mut().filter(|axis| axis.kind.is_none()).collect_tuple()
+    {
+        (rows.kind, columns.kind) = (Some(AxisKind::Y), Some(AxisKind::X));
     }
 }
