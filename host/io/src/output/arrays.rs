@@ -5,6 +5,7 @@ use fluomix_engine::message::setting;
 use fluomix_engine::pixels::Shape;
 use fluomix_engine::progress::Progress;
 use fluomix_engine::{Error, Result, message, with_dtype};
+use itertools::iproduct;
 
 use super::ome::{Channel, Image};
 use super::{OutputFile, npy};
@@ -37,11 +38,9 @@ pub fn write_ome_tiff(mut file: OutputFile, array: &Array, progress: &dyn Progre
         Some(axis) => (0..axis.len).map(|index| Some(axis.wavelengths_nm.as_ref()?[index])).collect(),
         None => vec![None],
     };
-    let mut channels = Vec::new();
-    for excitation_nm in wavelengths(Excitation) {
-        let bands = wavelengths(Emission).into_iter();
-        channels.extend(bands.map(|emission_nm| Channel { name: None, excitation_nm, emission_nm }));
-    }
+    let cells = iproduct!(wavelengths(Excitation), wavelengths(Emission));
+    let channels =
+        cells.map(|(excitation_nm, emission_nm)| Channel { name: None, excitation_nm, emission_nm }).collect();
     let dtype = match saved_dtype(array) {
         Dtype::U64 | Dtype::I64 => Dtype::F64,
         dtype => dtype,

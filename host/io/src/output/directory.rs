@@ -32,7 +32,7 @@ impl Directory {
     pub fn file(&self, name: &str) -> Result<OutputFile> {
         let destination = self.destination.join(name);
         let file = File::create(self.staged_path(name)).map_err(cannot_write(&destination))?;
-        Ok(OutputFile::new(file, destination))
+        Ok(OutputFile { file, destination })
     }
 
     /// Writes a whole file.

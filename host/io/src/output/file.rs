@@ -9,15 +9,11 @@ use fluomix_engine::{Error, Result, message};
 
 /// A file being written. Its errors name the path that it will finally have.
 pub struct OutputFile {
-    file: File,
-    destination: PathBuf,
+    pub(super) file: File,
+    pub(super) destination: PathBuf,
 }
 
 impl OutputFile {
-    pub(super) fn new(file: File, destination: PathBuf) -> Self {
-        Self { file, destination }
-    }
-
     /// Writes after the bytes written last.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(cannot_write(&self.destination))
@@ -36,11 +32,8 @@ pub fn write_file(path: &Path, force: bool, fill: impl FnOnce(OutputFile) -> Res
         return Err(Error::input("this is a folder; give the name of a file").in_file(path));
     }
     if !force && path.exists() {
-        return Err(Error::input(message![
-            "this file exists; choose another name, or replace it with ",
-            setting("force")
-        ])
-        .in_file(path));
+        let refusal = message!["this file exists; choose another name, or replace it with ", setting("force")];
+        return Err(Error::input(refusal).in_file(path));
     }
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(parent).map_err(unusable(path))?;
@@ -49,7 +42,7 @@ pub fn write_file(path: &Path, force: bool, fill: impl FnOnce(OutputFile) -> Res
         .make_in(parent, |path| File::create_new(path))
         .map_err(unusable(path))?
         .into_parts();
-    fill(OutputFile::new(file, path.to_owned()))?;
+    fill(OutputFile { file, destination: path.to_owned() })?;
     temporary.persist(path).map_err(|failure| cannot_write(path)(failure.error))
 }
 

@@ -53,11 +53,7 @@ impl Folder {
         let lock = File::create(staging.join("lock")).map_err(unusable(out))?;
         // Some network file systems have no locks. Only a lock that is held is a reason to stop.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::input(message![
-                "another run is writing to this folder; choose another ",
-                setting("out")
-            ])
-            .in_file(out));
+            return Err(unavailable("another run is writing to this folder", out));
         }
         let top = Directory { staged: staging.join("new"), destination: out.to_owned() };
         let folder = Self { top, force, lock: Some(lock), made };
@@ -83,11 +79,7 @@ impl Folder {
 
         let mut displaced: Vec<PathBuf> = files.iter().rev().filter(|file| out.join(file).exists()).cloned().collect();
         if let Some(folder) = displaced.iter().map(|file| out.join(file)).find(|path| path.is_dir()) {
-            return Err(Error::input(message![
-                "this folder is in the way of a result; choose another ",
-                setting("out")
-            ])
-            .in_file(&folder));
+            return Err(unavailable("this folder is in the way of a result", &folder));
         }
         if let Some(file) = displaced.first().filter(|_| !self.force) {
             return Err(occupied(file.display(), out));
@@ -96,8 +88,7 @@ impl Folder {
         // A model is read whole before the run, and is written back with all that it held.
         let is_input = |file: &&PathBuf| !file.ends_with("model.json") && is_among(&out.join(file), &inputs);
         if let Some(file) = displaced.iter().find(is_input) {
-            return Err(Error::input(message!["a result would replace this input; choose another ", setting("out")])
-                .in_file(&out.join(file)));
+            return Err(unavailable("a result would replace this input", &out.join(file)));
         }
         let stale = self.stale_files(&files, &inputs);
         displaced.extend(stale.iter().cloned());
@@ -187,9 +178,7 @@ fn is_among(path: &Path, files: &HashSet<PathBuf>) -> bool {
 }
 
 fn whole_milliseconds(time: SystemTime) -> SystemTime {
-    time - Duration::from_nanos(
-        time.duration_since(UNIX_EPOCH).map_or(0, |age| u64::from(age.subsec_nanos() % 1_000_000)),
-    )
+    time.duration_since(UNIX_EPOCH).map_or(time, |age| UNIX_EPOCH + Duration::from_millis(age.as_millis() as u64))
 }
 
 /// Gives the files one modification time, of a roundness that editing or copying them will not
@@ -201,14 +190,13 @@ fn stamp(files: impl Iterator<Item = PathBuf>) {
     }
 }
 
+fn unavailable(problem: &str, path: &Path) -> Error {
+    Error::input(message!["{problem}; choose another ", setting("out")]).in_file(path)
+}
+
 fn occupied(what: impl std::fmt::Display, out: &Path) -> Error {
-    Error::input(message![
-        "this folder already holds {what}; choose another ",
-        setting("out"),
-        ", or add ",
-        set_to("force", true)
-    ])
-    .in_file(out)
+    let remedy = message!["choose another ", setting("out"), ", or add ", set_to("force", true)];
+    Error::input(message!["this folder already holds {what}; ", remedy]).in_file(out)
 }
 
 fn remove_if_empty(folders: impl Iterator<Item = PathBuf>) {

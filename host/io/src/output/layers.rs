@@ -79,9 +79,9 @@ impl LayerWriter {
             // An empty pixel has no fractions, and 0 / 0 says so.
             planes.for_each(|plane| self.fractions.extend(plane.iter().zip(&totals).map(|(part, total)| part / total)));
             fraction.push(&self.fractions)?;
-            self.regions
-                .iter_mut()
-                .for_each(|regions| regions.add(&MapBlock { pixels: pixels.clone(), abundance, residual }));
+            if let Some(regions) = &mut self.regions {
+                regions.add(&MapBlock { pixels, abundance, residual });
+            }
         }
         self.writers.iter_mut().zip(layers).try_for_each(|((_, writer), values)| writer.push(values))
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fluomix_engine::array::{AxisKind, Dtype, volume};
-use fluomix_engine::pixels::Shape;
+use fluomix_engine::pixels::{Shape, split_at_multiples};
 use fluomix_engine::{Error, Result};
 
 use super::ome::{Channel, Image};
@@ -17,13 +17,13 @@ pub struct MapWriter {
     /// Where the first plane starts; `None` for a table.
     first_plane: Option<u64>,
     written: usize,
-    preview: Option<Preview>,
+    preview: Preview,
 }
 
 impl MapWriter {
     /// Starts the file.
     pub fn create(directory: &Directory, stem: &str, shape: &Shape, names: &[String]) -> Result<Self> {
-        Ok(Self { preview: Some(Preview::new(shape, names)), ..Self::without_preview(directory, stem, shape, names)? })
+        Ok(Self { preview: Preview::new(shape, names), ..Self::without_preview(directory, stem, shape, names)? })
     }
 
     /// Starts a file that no report shows. Its preview has no channels.
@@ -40,16 +40,15 @@ impl MapWriter {
         let mut file = directory.file(&format!("{stem}.{extension}"))?;
         file.write(&head)?;
         let first_plane = (!is_table).then_some(head.len() as u64);
-        Ok(Self { file, shape: shape.clone(), channels: names.len(), first_plane, written: 0, preview: None })
+        let preview = Preview::new(shape, &[]);
+        Ok(Self { file, shape: shape.clone(), channels: names.len(), first_plane, written: 0, preview })
     }
 
     /// Writes the next pixels, which `values` holds channel by channel. Give it thousands at a time.
     pub fn push(&mut self, values: &[f32]) -> Result<()> {
         let pixels = self.written..self.written + values.len() / self.channels;
         self.written = pixels.end;
-        if let Some(preview) = &mut self.preview {
-            preview.push(pixels.clone(), values);
-        }
+        self.preview.push(pixels.clone(), values);
         match self.first_plane {
             Some(first_plane) => self.write_planes(first_plane, pixels, values),
             None => self.write_rows(pixels, values),
@@ -61,20 +60,17 @@ impl MapWriter {
         if self.written != self.shape.count() {
             return Err(Error::failed(format!("a map of {} pixels was given {}", self.shape.count(), self.written)));
         }
-        Ok(self.preview.unwrap_or_else(|| Preview::new(&self.shape, &[])))
+        Ok(self.preview)
     }
 
     fn write_planes(&mut self, first_plane: u64, pixels: Range<usize>, values: &[f32]) -> Result<()> {
         let area = self.shape.len(AxisKind::Y) * self.shape.len(AxisKind::X);
-        let mut start = pixels.start;
-        while start < pixels.end {
-            let end = (start + 1).next_multiple_of(area).min(pixels.end);
+        for Range { start, end } in split_at_multiples(pixels.clone(), area) {
             for (channel, values) in values.chunks_exact(pixels.len()).enumerate() {
                 let position = (start / area * self.channels + channel) * area + start % area;
                 let run = bytemuck::cast_slice(&values[start - pixels.start..end - pixels.start]);
                 self.file.write_at(first_plane + (position * size_of::<f32>()) as u64, run)?;
             }
-            start = end;
         }
         Ok(())
     }

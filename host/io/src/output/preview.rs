@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fluomix_engine::array::AxisKind;
 use fluomix_engine::pixels::Shape;
+use itertools::Itertools;
 
 /// The longest side of an image's preview.
 const MAX_SIDE: usize = 512;
@@ -88,10 +89,7 @@ impl Preview {
     /// Which plane this is, such as `z 4 of 7`; empty if there is only one.
     pub fn plane_name(&self) -> String {
         let stacked = self.shape.axes.iter().filter(|axis| axis.kind < Some(AxisKind::Y) && axis.len > 1);
-        stacked
-            .map(|axis| format!("{} {} of {}", axis.name(), axis.len / 2 + 1, axis.len))
-            .collect::<Vec<_>>()
-            .join(", ")
+        stacked.map(|axis| format!("{} {} of {}", axis.name(), axis.len / 2 + 1, axis.len)).join(", ")
     }
 }
 

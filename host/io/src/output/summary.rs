@@ -35,16 +35,15 @@ impl Summary {
 
     /// Every text among the inputs and settings, read as a path.
     pub(super) fn texts(&self) -> impl Iterator<Item = &Path> {
-        let mut pending = vec![self.get("inputs"), self.get("settings")];
-        std::iter::from_fn(move || {
-            loop {
-                match pending.pop()? {
-                    Value::String(text) => return Some(Path::new(text)),
-                    Value::Array(items) => pending.extend(items),
-                    Value::Object(fields) => pending.extend(fields.values()),
-                    _ => {}
-                }
-            }
-        })
+        ["inputs", "settings"].into_iter().flat_map(|field| texts(self.get(field)))
+    }
+}
+
+fn texts(value: &Value) -> Vec<&Path> {
+    match value {
+        Value::String(text) => vec![Path::new(text)],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts).collect(),
+        _ => Vec::new(),
     }
 }

@@ -39,14 +39,14 @@ impl Stack {
 
     fn encode(self, description: &str, big: bool, first_plane: u64) -> Vec<u8> {
         let (offset, word) = if big { (LONG8, 8) } else { (LONG, 4) };
-        let mut head = Bytes(if cfg!(target_endian = "little") { b"II" } else { b"MM" }.to_vec());
+        let mut head = if cfg!(target_endian = "little") { b"II" } else { b"MM" }.to_vec();
         let version: &[u64] = if big { &[43, 8, 0] } else { &[42] };
-        version.iter().for_each(|&part| head.put(SHORT, part));
-        let text_at = head.0.len() + word;
+        version.iter().for_each(|&part| put(&mut head, SHORT, part));
+        let text_at = head.len() + word;
         let first_directory = (text_at + description.len() + 1).next_multiple_of(2);
-        head.put(offset, first_directory as u64);
-        head.0.extend(description.bytes());
-        head.0.resize(first_directory, 0);
+        put(&mut head, offset, first_directory as u64);
+        head.extend(description.bytes());
+        head.resize(first_directory, 0);
 
         let sample_format = match self.dtype.name().as_bytes()[0] {
             b'u' => 1,
@@ -68,32 +68,28 @@ impl Stack {
                 (339, SHORT, sample_format),
             ];
             entries.retain(|&(_, kind, _)| kind != ASCII || plane == 0);
-            head.put(if big { LONG8 } else { SHORT }, entries.len() as u64);
+            put(&mut head, if big { LONG8 } else { SHORT }, entries.len() as u64);
             for (tag, kind, value) in entries {
-                head.put(SHORT, tag);
-                head.put(SHORT, kind.into());
-                head.put(offset, if kind == ASCII { description.len() as u64 + 1 } else { 1 });
-                let end = head.0.len() + word;
-                head.put(if kind == ASCII { offset } else { kind }, value);
-                head.0.resize(end, 0);
+                put(&mut head, SHORT, tag);
+                put(&mut head, SHORT, kind.into());
+                put(&mut head, offset, if kind == ASCII { description.len() as u64 + 1 } else { 1 });
+                let end = head.len() + word;
+                put(&mut head, if kind == ASCII { offset } else { kind }, value);
+                head.resize(end, 0);
             }
-            let next = if plane + 1 < self.planes { head.0.len() + word } else { 0 };
-            head.put(offset, next as u64);
+            let next = if plane + 1 < self.planes { head.len() + word } else { 0 };
+            put(&mut head, offset, next as u64);
         }
-        head.0.resize(head.0.len().next_multiple_of(64), 0);
-        head.0
+        head.resize(head.len().next_multiple_of(64), 0);
+        head
     }
 }
 
-struct Bytes(Vec<u8>);
-
-impl Bytes {
-    fn put(&mut self, kind: u16, value: u64) {
-        match kind {
-            SHORT => self.0.extend((value as u16).to_ne_bytes()),
-            LONG => self.0.extend((value as u32).to_ne_bytes()),
-            _ => self.0.extend(value.to_ne_bytes()),
-        }
+fn put(head: &mut Vec<u8>, kind: u16, value: u64) {
+    match kind {
+        SHORT => head.extend((value as u16).to_ne_bytes()),
+        LONG => head.extend((value as u32).to_ne_bytes()),
+        _ => head.extend(value.to_ne_bytes()),
     }
 }
 
