@@ -2,43 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The meaning of an axis. Variants sort in the order that pixels and channels are numbered in,
-/// slowest first.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-#[serde(rename_all = "lowercase")]
-pub enum AxisKind {
-    /// Separate specimens, such as cuvettes.
-    Sample,
-    /// The frames of a time series.
-    Frame,
-    /// Depth.
-    Z,
-    /// Image rows.
-    Y,
-    /// Image columns.
-    X,
-    /// The exciting wavelength.
-    Excitation,
-    /// The detected wavelength band.
-    Emission,
-    /// Time within a fluorescence decay.
-    Time,
+crate::choice! {
+    /// The meaning of an axis. Variants sort in the order that pixels and channels are numbered in,
+    /// slowest first.
+    #[derive(PartialOrd, Ord, Deserialize)]
+    #[strum(ascii_case_insensitive)]
+    pub enum AxisKind {
+        /// Separate specimens, such as cuvettes.
+        Sample,
+        /// The frames of a time series.
+        Frame,
+        /// Depth.
+        Z,
+        /// Image rows.
+        Y,
+        /// Image columns.
+        X,
+        /// The exciting wavelength.
+        Excitation,
+        /// The detected wavelength band.
+        Emission,
+        /// Time within a fluorescence decay.
+        Time,
+    }
 }
 
 impl AxisKind {

@@ -30,35 +30,22 @@ pub const MAX_SIDE: usize = 1 << 15;
 /// The most images in a cohort.
 pub const MAX_SPECIMENS: usize = 1000;
 
-/// What to simulate.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    serde::Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Kind {
-    /// 4 excitations x 26 bands x 1040 x 1392, with 25 slices cut off by filters
-    Retina,
-    /// 5 excitations x 31 bands x 500 x 500; three overlapping substances and no pure pixel
-    Gaussians,
-    /// 3 excitations x 24 bands x 384 x 512; cells with stained nuclei, cortex and mitochondria
-    Cells,
-    /// 100 x 100 x 3 bands x 170 samples at 15 dB; no fraction above 0.7
-    Artery,
-    /// 21 cubes of 60 x 60 x 3 bands x 256 samples at 20 dB, in three classes
-    Plaques,
-    /// 15 retinas of 96 x 128; one emission peak lies 12 nm lower in ten of them
-    Donors,
+crate::choice! {
+    /// What to simulate.
+    pub enum Kind {
+        /// 4 excitations x 26 bands x 1040 x 1392, with 25 slices cut off by filters
+        Retina,
+        /// 5 excitations x 31 bands x 500 x 500; three overlapping substances and no pure pixel
+        Gaussians,
+        /// 3 excitations x 24 bands x 384 x 512; cells with stained nuclei, cortex and mitochondria
+        Cells,
+        /// 100 x 100 x 3 bands x 170 samples at 15 dB; no fraction above 0.7
+        Artery,
+        /// 21 cubes of 60 x 60 x 3 bands x 256 samples at 20 dB, in three classes
+        Plaques,
+        /// 15 retinas of 96 x 128; one emission peak lies 12 nm lower in ten of them
+        Donors,
+    }
 }
 
 /// Departures from a kind's own size, rank and noise.

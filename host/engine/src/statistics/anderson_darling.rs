@@ -9,29 +9,16 @@ use crate::progress::Progress;
 /// Statistics that differ by less than this share differ only by rounding.
 const ROUNDING: f64 = 1e-12;
 
-/// How the empirical distributions are read at an observed value.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Variant {
-    /// Halfway up each step, which treats ties alike from either side.
-    #[default]
-    Midrank,
-    /// At the top of each step.
-    Right,
+crate::choice! {
+    /// How the empirical distributions are read at an observed value.
+    #[derive(Default)]
+    pub enum Variant {
+        /// Halfway up each step, which treats ties alike from either side.
+        #[default]
+        Midrank,
+        /// At the top of each step.
+        Right,
+    }
 }
 
 /// What one test found.

@@ -24,32 +24,18 @@ const ROUNDS: usize = 4;
 /// its noise, which then looks like a component.
 const EDGE_SAMPLES: usize = 8;
 
-/// Which decays get a shift of their own.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Align {
-    /// Each pixel, for a trigger that jitters
-    Jitter,
-    /// Each image row, for slow drift, and for pixels too dim to be timed alone
-    Drift,
-    /// None
-    #[default]
-    Off,
+crate::choice! {
+    /// Which decays get a shift of their own.
+    #[derive(Default, Deserialize)]
+    pub enum Align {
+        /// Each pixel, for a trigger that jitters
+        Jitter,
+        /// Each image row, for slow drift, and for pixels too dim to be timed alone
+        Drift,
+        /// None
+        #[default]
+        Off,
+    }
 }
 
 /// The shifts that were measured in an image, in samples.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::pulse::{Pulse, recorded};
 use super::runs::{Runs, level, mean};
@@ -18,32 +18,18 @@ const SIGNIFICANT: f64 = 5.0;
 /// A level below this share of the pulse's height may be the foot of the pulse.
 const NEGLIGIBLE: f64 = 1e-4;
 
-/// How the level before the pulse is taken from decays.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Baseline {
-    /// One level for each band, where the samples before the pulse clearly show one
-    #[default]
-    Auto,
-    /// Each decay's own level, for an offset that wanders; it adds noise
-    Pixel,
-    /// None
-    Off,
+crate::choice! {
+    /// How the level before the pulse is taken from decays.
+    #[derive(Default, Deserialize)]
+    pub enum Baseline {
+        /// One level for each band, where the samples before the pulse clearly show one
+        #[default]
+        Auto,
+        /// Each decay's own level, for an offset that wanders; it adds noise
+        Pixel,
+        /// None
+        Off,
+    }
 }
 
 /// A sample of an image's decays, and the dark stretch of each band.

@@ -3,7 +3,6 @@
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
-use serde::Serialize;
 
 use super::examples::Examples;
 use crate::Result;
@@ -12,29 +11,16 @@ use crate::progress::Progress;
 
 const FOLDS: usize = 10;
 
-/// What is held out together.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Folds {
-    /// Whole samples, which shows how a new sample would fare
-    #[default]
-    Sample,
-    /// Single pixels, as Pande et al. do; it flatters, as every sample is also trained on
-    Pixel,
+crate::choice! {
+    /// What is held out together.
+    #[derive(Default)]
+    pub enum Folds {
+        /// Whole samples, which shows how a new sample would fare
+        #[default]
+        Sample,
+        /// Single pixels, as Pande et al. do; it flatters, as every sample is also trained on
+        Pixel,
+    }
 }
 
 /// Each example's class, as predicted by a regression that has not seen its fold.

@@ -42,29 +42,16 @@ pub const FULL_PASSES: usize = 3;
 /// Pixels kept in [`Diagnostics::scatter`].
 const SCATTERED: usize = 3000;
 
-/// How the vertices are found.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Algorithm {
-    /// The smallest simplex around the pixels; needs no pure pixel
-    #[default]
-    Sisal,
-    /// The most extreme pixels; needs pure pixels of every component
-    Vca,
+crate::choice! {
+    /// How the vertices are found.
+    #[derive(Default)]
+    pub enum Algorithm {
+        /// The smallest simplex around the pixels; needs no pure pixel
+        #[default]
+        Sisal,
+        /// The most extreme pixels; needs pure pixels of every component
+        Vca,
+    }
 }
 
 /// What a user may choose.

@@ -6,27 +6,14 @@ use crate::backend::Workload;
 use crate::model::Rank;
 use crate::{Error, Refusal, Result};
 
-/// The algorithm that fits the factors.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Solver {
-    /// Variable projection: Gauss-Newton steps on the spectra, with exact abundances.
-    Varpro,
-    /// The alternating method of Dey et al., which also takes constraints.
-    AoAdmm,
+crate::choice! {
+    /// The algorithm that fits the factors.
+    pub enum Solver {
+        /// Variable projection: Gauss-Newton steps on the spectra, with exact abundances.
+        Varpro,
+        /// The alternating method of Dey et al., which also takes constraints.
+        AoAdmm,
+    }
 }
 
 /// The settings of a decomposition.
