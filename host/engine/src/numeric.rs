@@ -1,6 +1,6 @@
 //! Small pieces of arithmetic that several parts share.
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::{DMatrix, DVector, RealField};
 
 /// The middle one of the finite values, or the upper of two; `None` if there is none.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
@@ -29,10 +29,54 @@ pub fn scale_rows(matrix: &DMatrix<f64>, factors: &DVector<f64>) -> DMatrix<f64>
     matrix.map_with_location(|row, _, value| value * factors[row])
 }
 
+/// The indices below `len`, by rising `key`. Equals keep their order.
+pub fn order_by(len: usize, key: impl Fn(usize) -> f64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..len).collect();
+    order.sort_by(|&a, &b| key(a).total_cmp(&key(b)));
+    order
+}
+
 /// The falling eigenvalues of a positive semi-definite matrix, and its eigenvectors.
 pub fn eigen(matrix: DMatrix<f64>) -> (Vec<f64>, DMatrix<f64>) {
     let found = matrix.symmetric_eigen();
-    let mut order: Vec<usize> = (0..found.eigenvalues.len()).collect();
-    order.sort_by(|&a, &b| found.eigenvalues[b].total_cmp(&found.eigenvalues[a]));
+    let order = order_by(found.eigenvalues.len(), |k| -found.eigenvalues[k]);
     (order.iter().map(|&k| found.eigenvalues[k].max(0.0)).collect(), found.eigenvectors.select_columns(&order))
+}
+
+/// The sum of products.
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// The sum of products, in a power of two of lanes. They let it vectorise, with the same bits on
+/// every instruction set.
+#[inline(always)]
+pub fn lane_dot<T: RealField + Copy + From<f32>, const LANES: usize>(a: &[f32], b: &[f32]) -> T {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut sums = [T::from(0.0); LANES];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            sums[lane] += T::from(a[lane]) * T::from(b[lane]);
+        }
+    }
+    for half in (0..LANES.ilog2()).rev().map(|power| 1 << power) {
+        for lane in 0..half {
+            sums[lane] += sums[lane + half];
+        }
+    }
+    a_rest.iter().zip(b_rest).fold(sums[0], |sum, (&a, &b)| sum + T::from(a) * T::from(b))
+}
+
+/// The Gram matrix and right side of weighted least squares, from each observation's terms, weight and value.
+pub fn normal_equations<const R: usize>(rows: impl Iterator<Item = ([f64; R], f64, f64)>) -> ([[f64; R]; R], [f64; R]) {
+    let (mut gram, mut projection) = ([[0.0; R]; R], [0.0; R]);
+    for (terms, weight, value) in rows {
+        for r in 0..R {
+            projection[r] += weight * terms[r] * value;
+            for q in 0..R {
+                gram[r][q] += weight * terms[r] * terms[q];
+            }
+        }
+    }
+    (gram, projection)
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::assignments;
 use crate::Result;
+use crate::numeric::order_by;
 use crate::progress::Progress;
 
 /// Statistics that differ by less than this share differ only by rounding.
@@ -57,8 +58,7 @@ impl AndersonDarling {
 
     /// Tests whether the finite `values` have one distribution in every group.
     pub fn test(&mut self, values: &[f64], progress: &dyn Progress) -> Result<Outcome> {
-        let mut order: Vec<usize> = (0..values.len()).collect();
-        order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+        let order = order_by(values.len(), |index| values[index]);
         let ties: Vec<usize> = order.chunk_by(|&a, &b| values[a] == values[b]).map(<[usize]>::len).collect();
         let ranked: Vec<usize> = order.iter().map(|&index| self.groups[index]).collect();
         let observed = |variant| Statistic::new(&ties, &self.sizes, variant).of(&ranked);

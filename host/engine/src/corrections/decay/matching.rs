@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::pulse::Pulse;
 use crate::corrections::interpolation::Kernel;
+use crate::numeric::lane_dot;
 
 /// The lobes of the kernel that shifts decays. A long one keeps white noise nearly white.
 pub const LOBES: usize = 8;
@@ -133,12 +134,5 @@ fn basis(decay: &[f32], is_known: impl Fn(usize) -> bool) -> Vec<Vec<f32>> {
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f64 {
-    let product = |(&a, &b): (&f32, &f32)| f64::from(a) * f64::from(b);
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-    // Separate lanes let the compiler vectorise.
-    let mut lanes = [0.0; 4];
-    for (a, b) in a.iter().zip(b) {
-        lanes.iter_mut().zip(a.iter().zip(b)).for_each(|(lane, pair)| *lane += product(pair));
-    }
-    lanes.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(product).sum::<f64>()
+    lane_dot::<f64, 4>(a, b)
 }

@@ -7,6 +7,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::examples::Examples;
 use crate::model::{Regression, softmax};
+use crate::numeric::dot;
 use crate::pixels::scan::in_order;
 use crate::progress::Progress;
 use crate::{Error, Refusal, Result};
@@ -125,7 +126,7 @@ impl Design {
         let pixels = self.terms.as_slice()[start * terms..].chunks_exact(terms).zip(&self.classes[start..]).take(CHUNK);
         for (values, &truth) in pixels {
             for (score, weights) in probabilities.iter_mut().zip(weights.as_slice().chunks_exact(terms)) {
-                *score = weights.iter().zip(values).map(|(weight, value)| weight * value).sum();
+                *score = dot(weights, values);
             }
             let own = probabilities[truth];
             cost += softmax(&mut probabilities) - own;

@@ -4,6 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::examples::Examples;
 use crate::model::Classifier;
+use crate::numeric::eigen;
 
 /// Points of the plane have the features `origin + axes * point`.
 pub struct Plane<'a> {
@@ -38,10 +39,8 @@ impl<'a> Plane<'a> {
             let standardised = (DVector::from_iterator(width, examples.row(index)) - &origin).component_div(&scale);
             moments.ger(weight, &standardised, &standardised, 1.0);
         }
-        let eigen = moments.symmetric_eigen();
-        let mut order: Vec<usize> = (0..width).collect();
-        order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
-        let direction = |feature, axis| order.get(axis).map_or(0.0, |&k| eigen.eigenvectors[(feature, k)]);
+        let (_, directions) = eigen(moments);
+        let direction = |feature: usize, axis: usize| directions.get((feature, axis)).copied().unwrap_or(0.0);
         Self {
             classifier,
             origin,

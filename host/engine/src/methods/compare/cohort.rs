@@ -8,6 +8,7 @@ use super::matching::{Match, Spectra, align, unit_columns};
 use crate::analysis::Warning;
 use crate::array::{Axis, AxisKind};
 use crate::model::{Component, Model};
+use crate::numeric::order_by;
 use crate::pixels::Channels;
 use crate::{Error, Result};
 
@@ -78,16 +79,11 @@ impl Cohort {
         let modes = &donors[0].model.channels.modes;
         let all_observe =
             |mode: usize, at: usize| donors.iter().all(|donor| donor.model.components[0].factors[mode][at].is_some());
-        let shared_in = |(mode, axis): (usize, &Axis)| match (0..axis.len)
-            .filter(|&at| all_observe(mode, at))
-            .collect::<Vec<_>>()
-        {
-            none if none.is_empty() => {
-                Err(Error::input(format!("no {} position is observed in every donor", axis.name())))
-            }
-            positions => Ok(positions),
-        };
-        let shared = modes.iter().enumerate().map(shared_in).collect::<Result<Vec<_>>>()?;
+        let shared_in = |mode: usize| (0..modes[mode].len).filter(|&at| all_observe(mode, at)).collect();
+        let shared: Vec<Vec<usize>> = (0..modes.len()).map(shared_in).collect();
+        if let Some(mode) = shared.iter().position(Vec::is_empty) {
+            return Err(Error::input(format!("no {} position is observed in every donor", modes[mode].name())));
+        }
 
         let spectra = |donor: &Donor| -> Spectra {
             let components = &donor.model.components;
@@ -100,14 +96,9 @@ impl Cohort {
         let mut matches = align(&donors.iter().map(spectra).collect::<Vec<_>>());
 
         let total_weight = |slot: usize| -> f64 {
-            donors
-                .iter()
-                .zip(&matches)
-                .map(|(donor, matches)| donor.model.components[matches[slot].component].weight)
-                .sum()
+            donors.iter().zip(&matches).map(|(donor, own)| donor.model.components[own[slot].component].weight).sum()
         };
-        let mut slots: Vec<usize> = (0..donors[0].model.rank()).collect();
-        slots.sort_by(|&a, &b| total_weight(b).total_cmp(&total_weight(a)));
+        let slots = order_by(donors[0].model.rank(), |slot| -total_weight(slot));
         for (donor, matches) in donors.iter_mut().zip(&mut matches) {
             *matches = slots.iter().map(|&slot| matches[slot]).collect();
             let own = &donor.model.components;

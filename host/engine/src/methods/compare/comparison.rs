@@ -4,6 +4,7 @@ use super::groups::Groups;
 use super::settings::Settings;
 use crate::analysis::Warning;
 use crate::message::setting;
+use crate::numeric::order_by;
 use crate::progress::Progress;
 use crate::statistics::{AndersonDarling, Fpca, Outcome, Shift, peak};
 use crate::{Error, Result, message};
@@ -27,16 +28,13 @@ impl Curves {
 
     /// The same curves with their grid in rising order.
     fn rising(self) -> Result<Self> {
-        let mut order: Vec<usize> = (0..self.grid.len()).collect();
-        order.sort_by(|&a, &b| self.grid[a].total_cmp(&self.grid[b]));
-        if let Some(pair) = order.windows(2).find(|pair| self.grid[pair[0]] == self.grid[pair[1]]) {
-            return Err(Error::input(format!(
-                "two positions of the curves lie at {}; give each once",
-                self.grid[pair[0]]
-            )));
+        let order = order_by(self.grid.len(), |at| self.grid[at]);
+        let sorted = |values: &Vec<f64>| order.iter().map(|&at| values[at]).collect::<Vec<_>>();
+        let grid = sorted(&self.grid);
+        if let Some(pair) = grid.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Error::input(format!("two positions of the curves lie at {}; give each once", pair[0])));
         }
-        let sorted = |values: &Vec<f64>| order.iter().map(|&at| values[at]).collect();
-        Ok(Self { grid: sorted(&self.grid), values: self.values.iter().map(sorted).collect(), name: self.name })
+        Ok(Self { grid, values: self.values.iter().map(sorted).collect(), name: self.name })
     }
 
     /// The curves scaled to a root mean square of one, with gaps counted at their filled values.

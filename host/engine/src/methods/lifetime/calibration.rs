@@ -1,10 +1,10 @@
 //! The parameters that all decays of one band share.
 
-use super::laguerre::apply;
 use super::mixture::Mixture;
 use super::survey::Survey;
 use super::{order, timing};
 use crate::model::deconvolution::{Calibration, MIN_SAMPLES, Noise, Pulse, Setup};
+use crate::numeric::dot;
 
 /// A band's mean decay and its fit, which show whether the instrument response suits the data.
 #[derive(Clone, Debug)]
@@ -36,9 +36,8 @@ impl Calibration {
         }
         let is_fitted = |weight: &f64| *weight > 0.0;
         let recorded = setup.weights.iter().rposition(is_fitted)? + 1 - setup.weights.iter().position(is_fitted)?;
-        let brightness =
-            survey.examples.iter().map(|decay| apply(decay, &mean)).sum::<f64>() / survey.examples.len() as f64;
-        let brightness = brightness / apply(&mean, &mean);
+        let overlap: f64 = survey.examples.iter().map(|decay| dot(decay, &mean)).sum();
+        let brightness = overlap / survey.examples.len() as f64 / dot(&mean, &mean);
 
         // The timing sets the residuals that measure the noise, and the noise the weights of the timing.
         let reach;
@@ -94,13 +93,9 @@ impl MeanDecay {
         let used = || (0..mean.len()).filter(|&at| setup.weights[at] > 0.0);
         let residuals: Vec<f64> = used().map(|at| mean[at] - fitted[at]).collect();
         // Noise is independent between neighbours, and drops out of their products.
-        let shared: f64 = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum();
+        let shared = dot(&residuals, &residuals[1..]);
         Self {
-            measured: mean
-                .iter()
-                .zip(&setup.weights)
-                .map(|(&v, &weight)| if weight > 0.0 { v } else { f64::NAN })
-                .collect(),
+            measured: (0..mean.len()).map(|at| if setup.weights[at] > 0.0 { mean[at] } else { f64::NAN }).collect(),
             fitted,
             response: setup.pulse.trace(mean.len()).window().collect(),
             misfit: (shared.max(0.0) / used().map(|at| mean[at] * mean[at]).sum::<f64>()).sqrt(),

@@ -9,13 +9,13 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::bands::{dot, whole_decays};
-use super::laguerre::{Expansion, apply, locate};
+use super::laguerre::{Expansion, locate};
 use super::pulse::{RUNGS, Trace, lifetime_of_mean_index, rung_lifetime};
-use crate::Result;
 use crate::model::deconvolution::{Calibration, Deconvolution};
 use crate::pixels::scan::Task;
 use crate::pixels::{Channels, Pixels, Scan};
 use crate::progress::Progress;
+use crate::{Result, numeric};
 
 /// A decay has a lifetime if its light is this many standard errors: 25 photons or so.
 const DETECTABLE: f64 = 5.0;
@@ -152,7 +152,7 @@ impl<'a> Band<'a> {
         let mut full = self.expansion(rung as f64, self.calibration.stretch, weights);
         Rung {
             light_squared: single(&light.iter().map(|value| value * value).collect::<Vec<_>>()),
-            light_norm: apply(&light, &light),
+            light_norm: numeric::dot(&light, &light),
             light: single(&light),
             trend: single(&plain.grow_to(2).last_coefficient()),
             moments: full.grow_to(self.calibration.order).moments.each_ref().map(|filter| single(filter)),
@@ -216,7 +216,8 @@ impl<'a> Band<'a> {
             return (f32::NAN, f64::NAN);
         }
         let known: Vec<f64> = decay.iter().map(|&value| value.into()).collect();
-        let trend = |rung| apply(&self.expansion(rung as f64, 1.0, &weights).grow_to(2).last_coefficient(), &known);
+        let trend =
+            |rung| numeric::dot(&self.expansion(rung as f64, 1.0, &weights).grow_to(2).last_coefficient(), &known);
         let (rung, share) = locate(RUNGS, |rung| trend(rung) as f32);
         let fitted = self.expansion(rung as f64 + f64::from(share), *stretch, &weights).grow_to(*order).fitted(&known);
         let sum = known.iter().chain(gaps.iter().map(|&at| &fitted[at])).sum::<f64>();

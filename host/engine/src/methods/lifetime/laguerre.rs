@@ -26,11 +26,6 @@ pub struct Expansion<'a> {
     pub moments: [Vec<f64>; 2],
 }
 
-/// The sum of products.
-pub fn apply(filter: &[f64], decay: &[f64]) -> f64 {
-    filter.iter().zip(decay).map(|(weight, value)| weight * value).sum()
-}
-
 impl<'a> Expansion<'a> {
     /// An expansion of no functions yet. The first will be an exponential of this lifetime.
     pub fn new(pulse: &Trace, lifetime: f64, weights: &'a [f64], background: bool) -> Self {

@@ -8,6 +8,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::pulse::{RUNGS, lifetime_of_mean_index, pole, rung_lifetime};
 use crate::model::deconvolution::Setup;
+use crate::numeric::dot;
 
 /// A fit that is this many variances worse than the best still agrees with the data.
 pub const COMPATIBLE: f64 = 4.0;
@@ -39,8 +40,7 @@ pub struct Fit {
 impl Setup {
     /// The weighted mean if there is a background, and otherwise zero.
     fn level(&self, values: &[f64]) -> f64 {
-        let sum = || values.iter().zip(&self.weights).map(|(value, weight)| value * weight).sum::<f64>();
-        if self.background { sum() / self.weights.iter().sum::<f64>() } else { 0.0 }
+        if self.background { dot(values, &self.weights) / self.weights.iter().sum::<f64>() } else { 0.0 }
     }
 
     /// The number of samples that take part in a fit.
@@ -102,8 +102,8 @@ impl<'a> Mixture<'a> {
             }
         }
         let residuals: Vec<f64> = (0..decay.len()).map(|at| (decay[at] - values[at]) * self.roots[at]).collect();
-        let error: f64 = residuals.iter().map(|residual| residual * residual).sum();
-        let correlation = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / error;
+        let error = dot(&residuals, &residuals);
+        let correlation = dot(&residuals, &residuals[1..]) / error;
         let correlation = if correlation > 0.0 { correlation.min(MAX_CORRELATION) } else { 0.0 };
         let freedom = self.setup.fitted_samples().saturating_sub(used().count() + 1).max(1);
         let moment: f64 = used().map(|rung| areas[rung] * self.poles[rung] / (1.0 - self.poles[rung])).sum();

@@ -4,6 +4,7 @@ use fluomix_core::nnls;
 
 use super::mixture::Mixture;
 use crate::model::deconvolution::{Noise, Setup};
+use crate::numeric::normal_equations;
 
 /// The pixels whose residuals measure the noise.
 const PIXELS: usize = 24;
@@ -22,14 +23,9 @@ impl Noise {
         let typical = points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64;
         let mut noise = Self { constant: 0.0, slope: 0.0 };
         for _ in 0..if typical > 0.0 { REWEIGHTINGS } else { 0 } {
-            let (mut gram, mut projection) = ([[0.0; 2]; 2], [0.0; 2]);
-            for &(signal, square) in &points {
-                let (terms, weight) = ([1.0, signal], (noise.variance(signal) + 0.2 * typical).powi(-2));
-                for (row, term) in terms.iter().enumerate() {
-                    gram[row] = [0, 1].map(|column| gram[row][column] + weight * term * terms[column]);
-                    projection[row] += weight * term * square;
-                }
-            }
+            let weight = |signal| (noise.variance(signal) + 0.2 * typical).powi(-2);
+            let rows = points.iter().map(|&(signal, square)| ([1.0, signal], weight(signal), square));
+            let (gram, projection) = normal_equations(rows);
             [noise.constant, noise.slope] = nnls::solve(&gram, &projection);
         }
         noise

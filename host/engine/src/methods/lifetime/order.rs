@@ -1,9 +1,10 @@
 //! The choice of how many Laguerre functions to use, and how slow they are.
 
-use super::laguerre::{Expansion, apply, locate};
+use super::laguerre::{Expansion, locate};
 use super::mixture::Mixture;
 use super::pulse::{RUNGS, lifetime_of_mean_index, pole, rung_lifetime};
 use crate::model::deconvolution::{MAX_ORDER, Noise, Setup};
+use crate::numeric::dot;
 
 /// The scales that are tried, beside the lifetime of a decay's best single exponential.
 const STRETCHES: [f64; 6] = [1.0, 0.7, 1.4, 0.5, 2.0, 0.35];
@@ -25,7 +26,7 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
     let trends: Vec<_> =
         (0..RUNGS).map(|rung| expansion(rung_lifetime(rung as f64, samples)).grow_to(2).last_coefficient()).collect();
     let place = |decay: &[f64]| {
-        let (rung, share) = locate(RUNGS, |rung| apply(&trends[rung], decay) as f32);
+        let (rung, share) = locate(RUNGS, |rung| dot(&trends[rung], decay) as f32);
         rung as f64 + f64::from(share)
     };
 
@@ -43,13 +44,13 @@ pub fn choose(setup: &Setup, noise: Noise, decays: &[Vec<f64>], fixed: Option<us
             let mut expansion = expansion(stretch * scale);
             for order in orders.clone() {
                 let [area, moment] = &expansion.grow_to(order).moments;
-                let (total, first) = (apply(area, &decay), apply(moment, &decay));
+                let (total, first) = (dot(area, &decay), dot(moment, &decay));
                 let slope = |at: usize| (moment[at] - first / total * area[at]) / total;
                 let variance: f64 =
                     (0..samples).map(|at| slope(at).powi(2) * noise.variance(reference.values[at])).sum();
                 let bias = lifetime_of_mean_index(first / total) - reference.lifetime;
                 let error = (bias * bias + variance * noise_weight) / reference.lifetime.powi(2);
-                let single_bias = lifetime_of_mean_index(apply(moment, &single) / apply(area, &single)) / scale - 1.0;
+                let single_bias = lifetime_of_mean_index(dot(moment, &single) / dot(area, &single)) / scale - 1.0;
                 let is_sound = total > 0.0 && first > 0.0 && single_bias.abs() <= MAX_BIAS;
                 errors[order][index] += if is_sound { error } else { f64::INFINITY };
             }

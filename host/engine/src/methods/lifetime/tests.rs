@@ -1,7 +1,8 @@
-use super::laguerre::{Expansion, apply};
+use super::laguerre::Expansion;
 use super::pulse::{lifetime_of_mean_index, pole};
 use super::*;
 use crate::model::deconvolution::Pulse;
+use crate::numeric::dot;
 
 const SAMPLES: usize = 96;
 
@@ -50,7 +51,7 @@ fn the_moments_reach_beyond_the_window_and_ignore_a_background() {
         let decay = convolved(&response, |n| 3.0 * (1.0 - pole(lifetime)) * pole(lifetime).powi(n as i32), 0, 0);
         let decay: Vec<f64> = decay.iter().map(|value| value + 0.2).collect();
         let mut expansion = Expansion::new(&trace, 0.8 * lifetime, &weights, true);
-        let [area, moment] = expansion.grow_to(6).moments.each_ref().map(|filter| apply(filter, &decay));
+        let [area, moment] = expansion.grow_to(6).moments.each_ref().map(|filter| dot(filter, &decay));
         assert!((area - 3.0).abs() < 3e-3, "{lifetime}: {area}");
         assert!((lifetime_of_mean_index(moment / area) / lifetime - 1.0).abs() < 3e-3, "{lifetime}");
     }

@@ -30,6 +30,7 @@ use crate::analysis::Analysis;
 use crate::backend::{Backend, Cpu, Rule, Sums};
 use crate::model::references::Known;
 use crate::model::{Component, MAX_RANK, Method, Model, Rank};
+use crate::numeric::order_by;
 use crate::pixels::Pixels;
 use crate::progress::Progress;
 use crate::{Error, Refusal, Result};
@@ -98,8 +99,7 @@ pub fn fit(
     let mut model = Model::new(method, pool.channels().clone(), Vec::new());
     let sums = residual_sums(&pool, &signatures, progress)?;
     let weight = |k: usize| signatures.column(k).norm() * (sums.abundance_gram[(k, k)] / cloud.counted as f64).sqrt();
-    let mut order: Vec<usize> = (0..signatures.ncols()).collect();
-    order.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+    let order = order_by(signatures.ncols(), |k| -weight(k));
     model.noise = subspace.channel_noise.clone();
     model.components.extend(order.iter().zip(1..).map(|(&k, place)| Component {
         name: settings.known.get(k).map_or_else(|| format!("Component {place}"), |known| known.name.clone()),

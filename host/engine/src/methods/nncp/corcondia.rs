@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::problem::Problem;
 use super::state::State;
+use crate::numeric::eigen;
 
 /// Directions of the core whose eigenvalue is below this share of the largest are undetermined.
 const UNDETERMINED: f64 = 1e-10;
@@ -76,10 +77,7 @@ impl CoreConsistency {
 
 /// Columns `W` with `W' gram W = I`, without eigenvectors below `floor` times the largest eigenvalue.
 fn whiten(gram: DMatrix<f64>, floor: f64) -> DMatrix<f64> {
-    let eigen = gram.symmetric_eigen();
-    let kept: Vec<_> =
-        (0..eigen.eigenvalues.len()).filter(|&i| eigen.eigenvalues[i] > floor * eigen.eigenvalues.max()).collect();
-    DMatrix::from_fn(eigen.eigenvalues.len(), kept.len(), |row, i| {
-        eigen.eigenvectors[(row, kept[i])] / eigen.eigenvalues[kept[i]].sqrt()
-    })
+    let (values, vectors) = eigen(gram);
+    let kept = values.partition_point(|&value| value > floor * values[0]);
+    DMatrix::from_fn(values.len(), kept, |row, k| vectors[(row, k)] / values[k].sqrt())
 }

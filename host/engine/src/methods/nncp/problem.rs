@@ -9,6 +9,7 @@ use crate::analysis::Warning;
 use crate::array::{Axis, AxisKind};
 use crate::model::references::Known;
 use crate::model::{Component, MAX_RANK};
+use crate::numeric::order_by;
 use crate::pixels::{Channels, Survey};
 use crate::{Error, Refusal, Result};
 
@@ -138,15 +139,13 @@ impl<'a> Problem<'a> {
         factors.scale(1, &if sum_to_one { totals[0].clone() } else { totals[1].map(f64::recip) });
         let (signatures, spectra) = (factors.signatures(&self.grid()), [factors.mode(0), factors.mode(1)]);
 
-        let mut order: Vec<_> = (0..factors.rank()).collect();
-        order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
         let component = |(place, r): (usize, usize)| Component {
             name: self.known.get(r).map_or_else(|| format!("Component {}", place + 1), |known| known.name.clone()),
             weight: weights[r],
             signature: signatures.column(r).iter().copied().collect(),
             factors: self.on_all_modes(&spectra, r),
         };
-        order.into_iter().enumerate().map(component).collect()
+        order_by(factors.rank(), |r| -weights[r]).into_iter().enumerate().map(component).collect()
     }
 
     fn on_all_modes(&self, spectra: &[DMatrix<f64>; 2], component: usize) -> Vec<Vec<Option<f64>>> {

@@ -17,6 +17,7 @@ use nalgebra::DMatrix;
 use crate::Result;
 use crate::backend::{MapBlock, Placement, Workload};
 use crate::model::Model;
+use crate::numeric::lane_dot;
 use crate::pixels::scan::{Task, tile_pixels};
 use crate::pixels::{Pixels, Scan};
 use pixel::{Estimate, PixelSolver};
@@ -150,7 +151,7 @@ fn observed_squares(values: &[f32]) -> (usize, f64) {
 /// The squares of a block's values and of its residual. The residual of non-negative least squares
 /// is orthogonal to the fit, so the values need not be read.
 fn squares_of_complete(block: &MapBlock, gram: &DMatrix<f64>, channels: usize) -> (f64, f64) {
-    let product = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
+    let product = lane_dot::<f64, 4>;
     let planes: Vec<_> = block.abundance.chunks_exact(block.pixels.len()).collect();
     let pairs = (0..planes.len()).flat_map(|r| (0..=r).map(move |q| (r, q, if q == r { 1.0 } else { 2.0 })));
     let fitted: f64 = pairs.map(|(r, q, times)| times * gram[(r, q)] * product(planes[r], planes[q])).sum();

@@ -5,6 +5,7 @@ use nalgebra::{DMatrix, SMatrix};
 
 use super::noise::Photons;
 use crate::model::MAX_RANK;
+use crate::numeric::{dot, normal_equations};
 
 const MAX_REWEIGHTINGS: usize = 60;
 /// Reweighting ends when a step is this small beside the abundances' standard errors.
@@ -44,10 +45,6 @@ fn padded<const R: usize>(values: [f64; R]) -> [f64; MAX_RANK] {
     std::array::from_fn(|r| values.get(r).copied().unwrap_or(0.0))
 }
 
-fn signal<const R: usize>(row: &[f64; MAX_RANK], abundances: &[f64; R]) -> f64 {
-    row.iter().zip(abundances).map(|(signature, abundance)| signature * abundance).sum()
-}
-
 impl PixelSolver {
     pub fn new(signatures: &DMatrix<f64>, sum_to_one: bool) -> Self {
         let row = |channel: usize| std::array::from_fn(|r: usize| signatures.get((channel, r)).copied().unwrap_or(0.0));
@@ -69,8 +66,8 @@ impl PixelSolver {
 
     fn unweighted_errors<const R: usize>(&self, levels: &[f64], observed: &dyn Fn(usize) -> bool) -> [f64; MAX_RANK] {
         let channels = || (0..self.rows.len()).filter(|&channel| observed(channel));
-        let (gram, _) = self.normal_equations::<R>(channels().map(|channel| (channel, 1.0, 0.0)));
-        let (spread, _) = self.normal_equations(channels().map(|channel| (channel, levels[channel].powi(2), 0.0)));
+        let (gram, _) = normal_equations::<R>(channels().map(|at| (self.row(at), 1.0, 0.0)));
+        let (spread, _) = normal_equations(channels().map(|at| (self.row(at), levels[at].powi(2), 0.0)));
         self.errors(gram, spread)
     }
 
@@ -86,9 +83,9 @@ impl PixelSolver {
         for round in 0..MAX_REWEIGHTINGS {
             // The floor starts high, so that a channel that one round leaves dark does not rule the next.
             let floor = typical * VARIANCE_FLOOR.max(0.1_f64.powi(round as i32));
-            let weight = |at: usize| variance(at, signal(&self.rows[at], &abundances)).max(floor).recip();
+            let weight = |at: usize| variance(at, dot(&self.rows[at], &abundances)).max(floor).recip();
             let projection;
-            (gram, projection) = self.normal_equations(observed().map(|(at, value)| (at, weight(at), value)));
+            (gram, projection) = normal_equations(observed().map(|(at, value)| (self.row(at), weight(at), value)));
             let weight = self.sum_weight(&gram);
             let target = nnls::solve(&self.constrained(gram), &projection.map(|value| value + weight));
             let step: [f64; R] = std::array::from_fn(|r| target[r] - abundances[r]);
@@ -101,26 +98,13 @@ impl PixelSolver {
             let share = if round < 6 { 1.0 } else { 0.5 };
             abundances = std::array::from_fn(|r| abundances[r] + share * step[r]);
         }
-        let misfit = observed().map(|(at, value)| (value - signal(&self.rows[at], &abundances)).powi(2)).sum();
+        let misfit = observed().map(|(at, value)| (value - dot(&self.rows[at], &abundances)).powi(2)).sum();
         Estimate { abundances: padded(abundances), standard_errors: self.errors(gram, gram), misfit }
     }
 
-    /// `S'WS` and `S'Wx`, from each channel's index, weight and value.
-    fn normal_equations<const R: usize>(
-        &self,
-        channels: impl Iterator<Item = (usize, f64, f64)>,
-    ) -> ([[f64; R]; R], [f64; R]) {
-        let (mut gram, mut projection) = ([[0.0; R]; R], [0.0; R]);
-        for (channel, weight, value) in channels {
-            let row = &self.rows[channel];
-            for r in 0..R {
-                projection[r] += weight * row[r] * value;
-                for q in 0..R {
-                    gram[r][q] += weight * row[r] * row[q];
-                }
-            }
-        }
-        (gram, projection)
+    /// The signatures' values in one channel.
+    fn row<const R: usize>(&self, channel: usize) -> [f64; R] {
+        std::array::from_fn(|r| self.rows[channel][r])
     }
 
     fn sum_weight<const R: usize>(&self, gram: &[[f64; R]; R]) -> f64 {

@@ -2,6 +2,7 @@
 
 use crate::backend::MapBlock;
 use crate::model::Model;
+use crate::numeric::dot;
 
 /// Sums over the pixels that are not excluded.
 #[derive(Clone, Debug)]
@@ -42,7 +43,7 @@ impl Totals {
     /// Gives each component the weight that it has in these pixels.
     pub fn weigh(&self, model: &mut Model) {
         for (component, squares) in model.components.iter_mut().zip(&self.squared_abundance) {
-            let squared_norm: f64 = component.signature.iter().map(|value| value * value).sum();
+            let squared_norm = dot(&component.signature, &component.signature);
             component.weight = (squared_norm * squares / self.pixels.max(1) as f64).sqrt();
         }
     }

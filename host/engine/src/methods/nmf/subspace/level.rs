@@ -2,6 +2,8 @@
 
 use fluomix_core::nnls;
 
+use crate::numeric::{dot, normal_equations};
+
 /// A pixel's noise variance, as a polynomial in its sum: read noise, photon noise and the
 /// variability of the signatures.
 pub struct Level {
@@ -24,15 +26,11 @@ impl Level {
         let tolerance = (1.0 + 3.0 * (2.0 / freedom as f64).sqrt()).powi(2);
         let mut level = Self { coefficients: [1.0, 0.0, 0.0], least: 0.02, tolerance, freedom: freedom as f64 };
         for round in 0..4 {
-            let (mut gram, mut projection) = ([[0.0; 3]; 3], [0.0; 3]);
-            for &(sum, residual) in pixels {
-                let (terms, expected) = (terms(sum), level.expected(sum));
+            let (gram, projection) = normal_equations(pixels.iter().map(|&(sum, residual)| {
+                let expected = level.expected(sum);
                 let variance = (residual / level.freedom).min(if round == 0 { f64::MAX } else { tolerance * expected });
-                for (row, term) in terms.map(|term| term / (expected * expected)).into_iter().enumerate() {
-                    projection[row] += term * variance;
-                    gram[row] = std::array::from_fn(|column| gram[row][column] + term * terms[column]);
-                }
-            }
+                (terms(sum), expected.powi(-2), variance)
+            }));
             level.coefficients = nnls::solve(&gram, &projection);
         }
         level
@@ -40,12 +38,7 @@ impl Level {
 
     /// The variance of an ordinary pixel with this sum.
     pub fn expected(&self, sum: f64) -> f64 {
-        terms(sum)
-            .iter()
-            .zip(self.coefficients)
-            .map(|(term, coefficient)| term * coefficient)
-            .sum::<f64>()
-            .max(self.least)
+        dot(&terms(sum), &self.coefficients).max(self.least)
     }
 
     /// The variance of a pixel: the expected one, unless its own residual shows that it is worse.

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::pool::{Sample, flat};
 use crate::model::{MAX_RANK, Rank};
-use crate::numeric::{eigen, scale_rows};
+use crate::numeric::{eigen, order_by, scale_rows};
 use crate::progress::Progress;
 use crate::{Error, Refusal, Result};
 use level::Level;
@@ -147,10 +147,7 @@ fn absent(wide: &Projector, significant: usize, known: &DMatrix<f64>) -> Vec<usi
     let count = beyond(&known.clone().qr().q()).singular_values().iter().filter(|&&sine| sine > OUTSIDE).count();
     let rest = beyond(&known);
     let sine = |k: usize| rest.column(k).norm() / known.column(k).norm();
-    let mut order: Vec<usize> = (0..known.ncols()).collect();
-    order.sort_by(|&a, &b| sine(b).total_cmp(&sine(a)));
-    order.truncate(count);
-    order
+    order_by(known.ncols(), |k| -sine(k))[..count].to_vec()
 }
 
 /// A basis of the known signatures, and of the `learned` strongest directions beside them.

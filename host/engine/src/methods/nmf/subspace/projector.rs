@@ -3,11 +3,12 @@
 use fearless_simd::{Level, dispatch};
 use nalgebra::{DMatrix, DVector};
 
+use crate::numeric::lane_dot;
+
 /// The most vectors in a basis: the largest rank, and a few more that show the noise beyond it.
 pub const MAX_BASIS: usize = crate::model::MAX_RANK + 4;
 /// Noise below this share of the mean square is lost in the rounding of `f32`.
 pub const RESOLUTION: f64 = 1e-6;
-const LANES: usize = 16;
 
 /// A pixel seen through a basis.
 #[derive(Clone, Copy)]
@@ -137,15 +138,8 @@ fn add_outer(sums: &mut [f32], row: &[f32], coordinates: &[f32], weight: f32) {
     }
 }
 
-/// Sums in a fixed number of lanes, so that every instruction set gives the same bits.
+/// The sum of products, in lanes that a short spectrum fills.
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut lanes = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            lanes[lane] += a[lane] * b[lane];
-        }
-    }
-    lanes.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+    lane_dot::<f32, 16>(a, b)
 }
