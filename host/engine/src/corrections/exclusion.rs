@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Frame;
+use super::layer::layer;
 use crate::pixels::scan::Task;
-use crate::pixels::{Grain, Layout, PixelSource, Pixels, Scan, Shape, split_at_multiples};
+use crate::pixels::{Layout, Pixels, Scan, Shape, split_at_multiples};
 use crate::progress::Progress;
 use crate::{Error, Result};
 
@@ -60,42 +61,30 @@ impl Exclusion {
 
     /// Makes every value of the excluded pixels missing.
     pub fn apply(&self, pixels: Pixels) -> Pixels {
-        Pixels { source: Arc::new(Masked { inner: pixels.source, exclusion: self.clone() }), ..pixels }
+        let (inner, exclusion) = (pixels.source.clone(), self.clone());
+        layer(pixels, None, move |layout, cells, pixels, out| {
+            let flags = exclusion.flags(pixels.clone());
+            if !flags.contains(&false) {
+                out.fill(f32::NAN);
+                return Ok(());
+            }
+            inner.read(layout, cells, pixels, out)?;
+            if layout == Layout::Rows {
+                let excluded = out.chunks_exact_mut(cells.len()).zip(flags).filter(|(_, excluded)| *excluded);
+                excluded.for_each(|(row, _)| row.fill(f32::NAN));
+                return Ok(());
+            }
+            for plane in out.chunks_exact_mut(flags.len()) {
+                for (value, &excluded) in plane.iter_mut().zip(&flags) {
+                    *value = if excluded { f32::NAN } else { *value };
+                }
+            }
+            Ok(())
+        })
     }
 
     fn flags(&self, pixels: Range<usize>) -> Vec<bool> {
         let len = self.0.len();
         split_at_multiples(pixels, len).flat_map(|part| &self.0[part.start % len..][..part.len()]).copied().collect()
-    }
-}
-
-struct Masked {
-    inner: Arc<dyn PixelSource>,
-    exclusion: Exclusion,
-}
-
-impl PixelSource for Masked {
-    fn grain(&self) -> Grain {
-        self.inner.grain()
-    }
-
-    fn read(&self, layout: Layout, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) -> Result<()> {
-        let flags = self.exclusion.flags(pixels.clone());
-        if !flags.contains(&false) {
-            out.fill(f32::NAN);
-            return Ok(());
-        }
-        self.inner.read(layout, cells, pixels, out)?;
-        if layout == Layout::Rows {
-            let excluded = out.chunks_exact_mut(cells.len()).zip(flags).filter(|(_, excluded)| *excluded);
-            excluded.for_each(|(row, _)| row.fill(f32::NAN));
-            return Ok(());
-        }
-        for plane in out.chunks_exact_mut(flags.len()) {
-            for (value, &excluded) in plane.iter_mut().zip(&flags) {
-                *value = if excluded { f32::NAN } else { *value };
-            }
-        }
-        Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub struct Kernel {
     /// The whole shift that the first weight belongs to.
     first: isize,
     /// The whole shift that is closest.
-    nearest: isize,
+    pub nearest: isize,
     weights: Vec<f32>,
 }
 
@@ -33,11 +33,6 @@ impl Kernel {
         let weights: Vec<_> = distances.map(|distance| sinc(distance) * sinc(distance / lobes as f64)).collect();
         let sum: f64 = weights.iter().sum();
         Self { first, nearest, weights: weights.iter().map(|weight| (weight / sum) as f32).collect() }
-    }
-
-    /// The closest whole shift.
-    pub fn nearest(&self) -> isize {
-        self.nearest
     }
 
     /// Each whole shift that contributes, with its weight.

@@ -1,11 +1,9 @@
 //! Dark frames and flat fields that differ from pixel to pixel.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use super::Frame;
+use super::layer::layer;
 use crate::numeric::finite_mean;
-use crate::pixels::{Channels, Grain, Layout, PixelSource, Pixels, split_at_multiples};
+use crate::pixels::{Layout, Pixels, split_at_multiples};
 use crate::{Error, Result};
 
 /// A flat field with a mean up to this holds gains, not counts.
@@ -43,53 +41,38 @@ pub fn flat_field(image: Frame, dark: Option<&Frame>) -> Result<Frame> {
 /// Subtracts a frame of stored values from pixels whose cells already carry `gains`.
 pub fn subtract(pixels: Pixels, frame: &Frame, gains: &[f32]) -> Pixels {
     let gains = gains.to_vec();
-    layer(pixels, frame, move |value, dark, cell| value - dark * gains[cell])
+    shade(pixels, frame, move |value, dark, cell| value - dark * gains[cell])
 }
 
 /// Divides pixels by a frame.
 pub fn divide(pixels: Pixels, frame: &Frame) -> Pixels {
-    layer(pixels, frame, |value, response, _| value / response)
+    shade(pixels, frame, |value, response, _| value / response)
 }
 
-fn layer(pixels: Pixels, frame: &Frame, combine: impl Fn(f32, f32, usize) -> f32 + Send + Sync + 'static) -> Pixels {
-    let source = Shaded { inner: pixels.source, frame: frame.clone(), channels: pixels.channels.clone(), combine };
-    Pixels { source: Arc::new(source), ..pixels }
-}
-
-struct Shaded<F> {
-    inner: Arc<dyn PixelSource>,
-    frame: Frame,
-    channels: Channels,
-    /// Takes a value, the frame's value there, and the cell.
-    combine: F,
-}
-
-impl<F: Fn(f32, f32, usize) -> f32 + Send + Sync> PixelSource for Shaded<F> {
-    fn grain(&self) -> Grain {
-        self.inner.grain()
-    }
-
-    fn read(&self, layout: Layout, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) -> Result<()> {
-        self.inner.read(layout, cells, pixels.clone(), out)?;
+/// `combine` takes a value, the frame's value there, and the cell.
+fn shade(pixels: Pixels, frame: &Frame, combine: impl Fn(f32, f32, usize) -> f32 + Send + Sync + 'static) -> Pixels {
+    let (inner, channels, frame) = (pixels.source.clone(), pixels.channels.clone(), frame.clone());
+    layer(pixels, None, move |layout, cells, pixels, out| {
+        inner.read(layout, cells, pixels.clone(), out)?;
         if layout == Layout::Planes {
             for (&cell, values) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {
-                let plane = self.frame.plane(&self.channels, cell);
+                let plane = frame.plane(&channels, cell);
                 for part in split_at_multiples(pixels.clone(), plane.len()) {
                     let values = &mut values[part.start - pixels.start..][..part.len()];
                     for (value, &own) in values.iter_mut().zip(&plane[part.start % plane.len()..]) {
-                        *value = (self.combine)(*value, own, cell);
+                        *value = combine(*value, own, cell);
                     }
                 }
             }
             return Ok(());
         }
-        let planes: Vec<_> = cells.iter().map(|&cell| self.frame.plane(&self.channels, cell)).collect();
+        let planes: Vec<_> = cells.iter().map(|&cell| frame.plane(&channels, cell)).collect();
         for (pixel, row) in pixels.zip(out.chunks_exact_mut(cells.len())) {
             let place = pixel % planes[0].len();
             for ((value, plane), &cell) in row.iter_mut().zip(&planes).zip(cells) {
-                *value = (self.combine)(*value, plane[place], cell);
+                *value = combine(*value, plane[place], cell);
             }
         }
         Ok(())
-    }
+    })
 }

@@ -1,7 +1,6 @@
 //! Decays shifted onto one time origin.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,10 +10,11 @@ use super::pulse::recorded;
 use super::runs::{self, Runs, mean};
 use crate::array::AxisKind;
 use crate::corrections::interpolation::Kernel;
+use crate::corrections::layer::layer;
 use crate::message::{set_to, setting};
-use crate::numeric::finite_mean;
+use crate::numeric::{finite_mean, median};
 use crate::pixels::scan::{Task, tile_pixels};
-use crate::pixels::{Grain, Layout, PixelSource, Pixels, Scan, read_turned};
+use crate::pixels::{Layout, Pixels, Scan};
 use crate::progress::Progress;
 use crate::{Error, Result, message};
 
@@ -91,17 +91,14 @@ pub fn align(
         untimed_pixels: (shifts.iter().filter(|shift| shift.is_nan()).count() * runs.len) as u64,
     };
     shifts.iter_mut().filter(|shift| shift.is_nan()).for_each(|shift| *shift = mean_samples as f32);
-    let source = Aligned { run: runs.len, inner: runs.pixels, spans, shifts };
-    Ok((Pixels { source: Arc::new(source), ..pixels }, jitter))
+    Ok((shifted(pixels, runs, spans, shifts), jitter))
 }
 
 /// The mean of decays after each is shifted onto their mean time. Cells without a value are zero.
 fn sharp_mean(decays: &[f32], cells: usize, spans: &[Range<usize>]) -> Option<Vec<f32>> {
     // Clipped peaks would dent the mean, so it is taken over the more complete half.
     let gaps = |decay: &[f32]| decay.iter().filter(|value| !value.is_finite()).count();
-    let mut counts: Vec<_> = decays.chunks_exact(cells).map(gaps).collect();
-    counts.sort_unstable();
-    let most = *counts.get(counts.len() / 2)?;
+    let most = median(decays.chunks_exact(cells).map(|decay| gaps(decay) as f64))? as usize;
     let decays: Vec<_> = decays.chunks_exact(cells).filter(|decay| gaps(decay) <= most).flatten().copied().collect();
     let (mut reference, mut aligned) = (mean(&decays, cells), decays.clone());
     for _ in 0..ROUNDS {
@@ -127,33 +124,16 @@ fn shift(decay: &[f32], spans: &[Range<usize>], by: f64, out: &mut [f32], padded
     }
 }
 
-struct Aligned {
-    /// With every cell of the grid.
-    inner: Pixels,
-    /// The cells in which each band was recorded.
-    spans: Vec<Range<usize>>,
-    /// The number of consecutive pixels that share a shift.
-    run: usize,
-    shifts: Vec<f32>,
-}
-
-impl PixelSource for Aligned {
-    fn grain(&self) -> Grain {
-        Grain { layout: Layout::Rows, ..self.inner.source.grain() }
-    }
-
-    fn read(&self, layout: Layout, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) -> Result<()> {
-        if layout != Layout::Rows {
-            return read_turned(self, layout, cells, pixels, out);
-        }
-        let (mut decays, mut shifted, mut padded) = (Vec::new(), vec![0.0; self.inner.channels.count()], Vec::new());
-        self.inner.read(layout, pixels.clone(), &mut decays)?;
-        for ((pixel, decay), row) in
-            pixels.zip(decays.chunks_exact(shifted.len())).zip(out.chunks_exact_mut(cells.len()))
+/// The pixels, with the `spans` of each run's decays moved by its entry of `shifts`.
+fn shifted(pixels: Pixels, runs: Runs, spans: Vec<Range<usize>>, shifts: Vec<f32>) -> Pixels {
+    layer(pixels, Some(Layout::Rows), move |layout, cells, pixels, out| {
+        let (mut decays, mut moved, mut padded) = (Vec::new(), vec![0.0; runs.pixels.channels.count()], Vec::new());
+        runs.pixels.read(layout, pixels.clone(), &mut decays)?;
+        for ((pixel, decay), row) in pixels.zip(decays.chunks_exact(moved.len())).zip(out.chunks_exact_mut(cells.len()))
         {
-            shift(decay, &self.spans, self.shifts[pixel / self.run].into(), &mut shifted, &mut padded);
-            row.iter_mut().zip(cells).for_each(|(value, &cell)| *value = shifted[cell]);
+            shift(decay, &spans, shifts[pixel / runs.len].into(), &mut moved, &mut padded);
+            row.iter_mut().zip(cells).for_each(|(value, &cell)| *value = moved[cell]);
         }
         Ok(())
-    }
+    })
 }

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::interpolation::{Kernel, add_weighted, clamp, fill_gaps};
+use super::layer::layer;
 use crate::array::AxisKind;
 use crate::message::setting;
-use crate::pixels::{Grain, Layout, PixelSource, Pixels, read_turned, split_at_multiples};
+use crate::pixels::{Layout, PixelSource, Pixels, split_at_multiples};
 use crate::progress::Progress;
 use crate::{Error, Result, message};
 use picture::Picture;
@@ -57,12 +58,10 @@ pub fn measure(pixels: &Pixels, progress: &dyn Progress) -> Result<Vec<StackShif
         progress.step(1)?;
         let stack = cells[0] / per_stack;
         let [y, x] = reference.locate(Picture::of(pixels, cells)?).ok_or_else(|| {
-            let name = excitation.wavelengths_nm.as_ref().map(|nm| format!("the {} nm stack", nm[stack]));
+            let nm = excitation.wavelengths_nm.as_ref();
+            let name = nm.map_or_else(|| format!("stack {}", stack + 1), |nm| format!("the {} nm stack", nm[stack]));
             Error::input(message![
-                format!(
-                    "{} shares too little structure with the first to be registered; leave out ",
-                    name.unwrap_or_else(|| format!("stack {}", stack + 1))
-                ),
+                "{name} shares too little structure with the first to be registered; leave out ",
                 setting("register")
             ])
         })?;
@@ -77,29 +76,30 @@ pub fn undo(pixels: Pixels, shifts: &[StackShift]) -> Pixels {
     if shifts.iter().all(|&shift| shift == StackShift::default()) {
         return pixels;
     }
-    let source = Registered {
-        inner: pixels.source,
-        height: pixels.shape.len(AxisKind::Y),
-        width: pixels.shape.len(AxisKind::X),
-        cells_per_stack: pixels.channels.cells() / shifts.len(),
-        kernels: shifts
-            .iter()
-            .map(|&shift| (shift != StackShift::default()).then(|| [shift.y, shift.x].map(|by| Kernel::new(by, LOBES))))
-            .collect(),
-    };
-    Pixels { source: Arc::new(source), ..pixels }
+    let (height, width) = (pixels.shape.len(AxisKind::Y), pixels.shape.len(AxisKind::X));
+    let images = Images { source: pixels.source.clone(), height, width };
+    let per_stack = pixels.channels.cells() / shifts.len();
+    let down_and_across = |shift: StackShift| [shift.y, shift.x].map(|by| Kernel::new(by, LOBES));
+    let kernels: Vec<_> = shifts.iter().map(|&by| (by != StackShift::default()).then(|| down_and_across(by))).collect();
+    layer(pixels, Some(Layout::Planes), move |layout, cells, pixels, mut rest| {
+        for cells in cells.chunk_by(|a, b| a / per_stack == b / per_stack) {
+            let planes = rest.split_off_mut(..cells.len() * pixels.len()).expect("a plane for each cell");
+            match &kernels[cells[0] / per_stack] {
+                Some(kernels) => images.read_shifted(kernels, cells, pixels.clone(), planes)?,
+                None => images.source.read(layout, cells, pixels.clone(), planes)?,
+            }
+        }
+        Ok(())
+    })
 }
 
-struct Registered {
-    inner: Arc<dyn PixelSource>,
+struct Images {
+    source: Arc<dyn PixelSource>,
     height: usize,
     width: usize,
-    cells_per_stack: usize,
-    /// For each stack that moves, the kernels down and across.
-    kernels: Vec<Option<[Kernel; 2]>>,
 }
 
-impl Registered {
+impl Images {
     /// Fills `out` with planes of one stack.
     fn read_shifted(
         &self,
@@ -110,7 +110,7 @@ impl Registered {
     ) -> Result<()> {
         let (mut row, mut nearest, mut blend, mut padded) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let covered = |kernel: &Kernel, len: usize| {
-            let bound = |at: usize| at.saturating_add_signed(-kernel.nearest()).min(len);
+            let bound = |at: usize| at.saturating_add_signed(-kernel.nearest).min(len);
             bound(0)..bound(len)
         };
         let (rows, columns) = (covered(down, self.height), covered(across, self.width));
@@ -127,9 +127,9 @@ impl Registered {
             blend.resize(cells.len() * support.len(), 0.0);
             for (shift, weight) in down.taps() {
                 let start = image_start + clamp(y, shift, self.height) * self.width;
-                let values = if shift == down.nearest() { &mut nearest } else { &mut row };
+                let values = if shift == down.nearest { &mut nearest } else { &mut row };
                 values.resize(blend.len(), 0.0);
-                self.inner.read(Layout::Planes, cells, start + support.start..start + support.end, values)?;
+                self.source.read(Layout::Planes, cells, start + support.start..start + support.end, values)?;
                 add_weighted(&mut blend, values, weight);
             }
             // A value that is missing at the nearest position stays missing: its weight is never zero.
@@ -137,28 +137,6 @@ impl Registered {
             for (line, plane) in blend.chunks_exact(support.len()).zip(out.chunks_exact_mut(pixels.len())) {
                 let values = &mut plane[part.start - pixels.start + xs.start - left..][..xs.len()];
                 across.apply(line, 1, xs.start as isize - support.start as isize, values, &mut padded);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl PixelSource for Registered {
-    fn grain(&self) -> Grain {
-        Grain { layout: Layout::Planes, ..self.inner.grain() }
-    }
-
-    fn read(&self, layout: Layout, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) -> Result<()> {
-        if layout != Layout::Planes {
-            return read_turned(self, layout, cells, pixels, out);
-        }
-        let mut rest = out;
-        for cells in cells.chunk_by(|a, b| a / self.cells_per_stack == b / self.cells_per_stack) {
-            let planes;
-            (planes, rest) = rest.split_at_mut(cells.len() * pixels.len());
-            match &self.kernels[cells[0] / self.cells_per_stack] {
-                Some(kernels) => self.read_shifted(kernels, cells, pixels.clone(), planes)?,
-                None => self.inner.read(layout, cells, pixels.clone(), planes)?,
             }
         }
         Ok(())
