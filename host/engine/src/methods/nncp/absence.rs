@@ -5,29 +5,21 @@
 
 use super::gain::{LEAST_GAIN, gain};
 use super::problem::Problem;
-use super::search::Search;
 use super::settings::Solver;
-use super::state::{Data, Effort, State};
+use super::state::{Search, State};
 use crate::Result;
 use crate::model::references::Known;
-use crate::pixels::{Channels, Survey};
+use crate::pixels::Survey;
 
 /// The known spectrum that `state`, a fit to the sample, needs least, if it does not need it at all.
-pub fn unneeded(
-    search: &Search,
-    channels: &Channels,
-    survey: &Survey,
-    known: &[Known],
-    state: &State,
-) -> Result<Option<usize>> {
+pub fn unneeded(search: &Search, survey: &Survey, state: &State) -> Result<Option<usize>> {
+    let Problem { channels, known, .. } = search.problem;
     let mut least = (LEAST_GAIN, None);
     for index in (0..known.len()).filter(|_| state.factors.rank() > 1) {
         let (others, mut factors) = (without(known, index), state.factors.clone());
         factors.entries = factors.entries.remove_row(index);
         let reduced = Search { problem: &Problem::new(channels, survey, &others)?, ..*search };
-        let refitted =
-            reduced.refine(Solver::Varpro, factors, &Data { sample: search.sample, all: None }, Effort::Trial)?;
-        let gain = gain(search.problem, search.sample, &refitted.factors, state);
+        let gain = gain(search, &reduced.refine(Solver::Varpro, factors)?.factors, state);
         if gain < least.0 {
             least = (gain, Some(index));
         }

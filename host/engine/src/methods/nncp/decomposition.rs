@@ -5,9 +5,8 @@ use super::corcondia::CoreConsistency;
 use super::evidence::{self, Evidence};
 use super::problem::{self, Problem};
 use super::sample::Sample;
-use super::search::Search;
 use super::settings::{Settings, Solver};
-use super::state::{Data, Effort};
+use super::state::Search;
 use crate::analysis::{Analysis, Warning};
 use crate::backend::Backend;
 use crate::model::references::{Known, Match};
@@ -55,8 +54,8 @@ pub fn rank_evidence(
 ) -> Result<Vec<Evidence>> {
     settings.checked_solver()?;
     let (problem, sample) = (Problem::new(channels, survey, &[])?, Sample::new(survey));
-    Ok(evidence::choose_rank(&Search { problem: &problem, sample: &sample, settings, seed: survey.seed(), progress })?
-        .0)
+    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed(), progress };
+    Ok(evidence::choose_rank(&search)?.0)
 }
 
 /// Decomposes the data that `survey` describes and `backend` holds. The first components keep the
@@ -75,22 +74,19 @@ pub fn fit(
     let solver = settings.checked_solver()?;
     let problem = Problem::new(channels, survey, known)?;
     let sample = Sample::new(survey);
-    let search = Search { problem: &problem, sample: &sample, settings, seed: survey.seed(), progress };
+    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed(), progress };
 
     let (evidence, chosen, rank_reason) = match settings.rank {
         Rank::Auto => evidence::choose_rank(&search)?,
         Rank::Fixed(rank) => {
             problem.check_rank(rank)?;
             let found = search.best(rank, solver, None)?;
-            (
-                vec![Evidence { chosen: true, ..Evidence::new(&search, &found, None) }],
-                found,
-                "The rank was given.".into(),
-            )
+            let entry = Evidence { chosen: true, ..Evidence::new(&search, &found, None) };
+            (vec![entry], found, "The rank was given.".into())
         }
     };
     let mut warnings = problem.warnings();
-    if let Some(index) = absence::unneeded(&search, channels, survey, known, &chosen.state)? {
+    if let Some(index) = absence::unneeded(&search, survey, &chosen.state)? {
         let name = known[index].name.clone();
         if settings.rank == Rank::Auto {
             let mut fit = fit(channels, survey, backend, settings, &absence::without(known, index), progress)?;
@@ -103,8 +99,7 @@ pub fn fit(
     let start = if chosen.solver == solver { chosen } else { search.best(rank, solver, None)? };
 
     progress.stage("Fitting all pixels", None);
-    let data = Data { sample: &sample, all: Some((backend, survey.energy())) };
-    let state = search.refine(solver, start.state.factors, &data, Effort::Final)?;
+    let state = Search { all: Some((backend, survey.energy())), ..search }.refine(solver, start.state.factors)?;
     if state.sums.abundance.max() <= 0.0 {
         return Err(Error::input("the data hold no positive signal; check their sign and the dark level"));
     }
@@ -112,8 +107,8 @@ pub fn fit(
         return Err(Error::input(Refusal::EmptyComponent { rank }));
     }
 
-    let mut model = Model::new(Method::Nncp, channels.clone(), problem.components(&state, settings.sum_to_one));
-    model.sum_to_one = settings.sum_to_one;
+    let components = problem.components(state.factors.clone(), &state.sums, settings.sum_to_one);
+    let model = Model { sum_to_one: settings.sum_to_one, ..Model::new(Method::Nncp, channels.clone(), components) };
     warnings.extend((!state.converged).then_some(Warning::NotConverged { passes: state.passes }));
     warnings.extend(evidence.iter().filter(|entry| entry.chosen).filter_map(Evidence::warning));
     let diagnostics = Diagnostics {

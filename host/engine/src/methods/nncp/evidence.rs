@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::corcondia::CoreConsistency;
 use super::factors::Factors;
 use super::gain::{LEAST_GAIN, gain};
-use super::search::{Found, Search};
+use super::search::Found;
 use super::settings::Solver;
+use super::state::Search;
 use crate::Result;
 use crate::analysis::Warning;
 
@@ -50,7 +51,7 @@ impl Evidence {
         Self {
             rank,
             relative_error,
-            gain: below.map(|below| gain(search.problem, search.sample, below, &found.state)),
+            gain: below.map(|below| gain(search, below, &found.state)),
             core: CoreConsistency::new(search.problem, &found.state),
             split_half: found.split_half,
             starts: found.starts,
@@ -102,17 +103,16 @@ pub(super) fn choose_rank(search: &Search) -> Result<(Vec<Evidence>, Found, Stri
     }
     let rank = chosen.state.factors.rank();
     evidence[rank - least].chosen = true;
-    let reason = match evidence.iter().find(|entry| entry.rank == rank + 1) {
+    let next = rank + 1;
+    let reason = match evidence.get(next - least) {
         None => format!("Rank {rank} is the highest that can be fitted to these data."),
-        Some(next) if !next.is_significant() => {
-            format!("Rank {} lowers the error little more than fitting noise would.", next.rank)
+        Some(entry) if !entry.is_significant() => {
+            format!("Rank {next} lowers the error little more than fitting noise would.")
         }
-        Some(next) if !search.problem.tests_rank(next.rank) => {
-            format!("Rank {} lowers the error, but too few channels are observed to confirm it.", next.rank)
+        Some(_) if !search.problem.tests_rank(next) => {
+            format!("Rank {next} lowers the error, but too few channels are observed to confirm it.")
         }
-        Some(next) => {
-            format!("Rank {} lowers the error, but neither CORCONDIA nor halves of the pixels confirm it.", next.rank)
-        }
+        Some(_) => format!("Rank {next} lowers the error, but neither CORCONDIA nor halves of the pixels confirm it."),
     };
     Ok((evidence, chosen, reason))
 }

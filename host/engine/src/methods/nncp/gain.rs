@@ -1,9 +1,7 @@
 //! Whether one more component explains more than fitting noise would.
 
 use super::factors::Factors;
-use super::problem::Problem;
-use super::sample::Sample;
-use super::state::State;
+use super::state::{Search, State};
 use crate::backend::Rule;
 
 /// The gain that a component needs. One that fits noise gains about one, and a
@@ -17,8 +15,8 @@ const EXACT: f64 = 1e-4;
 ///
 /// Photon noise and gains make some channels far noisier than others, and a spare component goes
 /// for those. So the noisiest channel sets the level, and not the mean.
-pub fn gain(problem: &Problem, sample: &Sample, below: &Factors, state: &State) -> f64 {
-    let grid = problem.grid();
+pub fn gain(search: &Search, below: &Factors, state: &State) -> f64 {
+    let (grid, sample) = (search.problem.grid(), search.sample);
     let fall =
         sample.pass(&below.signatures(&grid), Rule::Nnls, &mut |_, _| ()).squared_error - state.sums.squared_error;
     let errors = sample.channel_errors(&state.factors.signatures(&grid));

@@ -4,9 +4,9 @@ use fluomix_core::nncp::Grid;
 use nalgebra::{DMatrix, DVector};
 
 use super::factors::Factors;
-use super::state::State;
 use crate::analysis::Warning;
 use crate::array::{Axis, AxisKind};
+use crate::backend::Sums;
 use crate::model::references::Known;
 use crate::model::{Component, MAX_RANK};
 use crate::numeric::order_by;
@@ -24,12 +24,12 @@ pub struct Mode {
 }
 
 pub struct Problem<'a> {
-    channels: &'a Channels,
+    pub channels: &'a Channels,
     /// Where the two modes stand among those of `channels`; any other has one position.
     mode_indices: [usize; 2],
     pub modes: [Mode; 2],
     coverage: Vec<f64>,
-    known: &'a [Known],
+    pub known: &'a [Known],
     /// The mode in which the known spectra are held.
     known_mode: usize,
     lit_pixels: usize,
@@ -75,20 +75,16 @@ impl<'a> Problem<'a> {
         Grid { outer: self.modes[0].observed.len(), coverage: &self.coverage }
     }
 
-    pub fn channel_count(&self) -> usize {
-        self.channels.count()
-    }
-
     /// The ranks that the data could hold.
     pub fn ranks(&self) -> std::ops::RangeInclusive<usize> {
-        self.known.len().max(1)..=MAX_RANK.min(self.lit_pixels).min((self.channel_count() - 1).max(1))
+        self.known.len().max(1)..=MAX_RANK.min(self.lit_pixels).min((self.channels.count() - 1).max(1))
     }
 
     /// Whether the data put the model to any test at this rank. `R` signatures span a subspace with
     /// `R (M - R)` degrees of freedom; spectra that have as many can match it whatever it is.
     /// Data that test no model beyond rank 1 leave the choice to non-negativity alone.
     pub fn tests_rank(&self, rank: usize) -> bool {
-        let untestable = (self.channel_count() + 2).saturating_sub(self.grid().modes()[1].end);
+        let untestable = (self.channels.count() + 2).saturating_sub(self.grid().modes()[1].end);
         rank < untestable || untestable <= 2 || !self.known.is_empty()
     }
 
@@ -98,7 +94,7 @@ impl<'a> Problem<'a> {
             return Err(Error::input(Refusal::RankBelowKnown { rank, known: self.known.len() }));
         }
         if rank > most {
-            let (channels, pixels) = (self.channel_count(), self.lit_pixels);
+            let (channels, pixels) = (self.channels.count(), self.lit_pixels);
             return Err(Error::input(Refusal::RankTooHigh { rank, channels, pixels, most }));
         }
         Ok(())
@@ -123,17 +119,10 @@ impl<'a> Problem<'a> {
         DVector::from_iterator(observed.len(), observed.iter().map(|&band| known.emission[band]))
     }
 
-    /// The root mean square, over pixels, of the norm of each component's signal.
-    fn weights(&self, state: &State) -> DVector<f64> {
-        let abundance =
-            state.sums.abundance_gram.diagonal().map(|square| (square / self.included_pixels as f64).sqrt());
-        abundance.component_mul(&state.factors.norms(0)).component_mul(&state.factors.norms(1))
-    }
-
-    /// The components as a model holds them, by falling weight.
-    pub fn components(&self, state: &State, sum_to_one: bool) -> Vec<Component> {
-        let weights = self.weights(state);
-        let mut factors = state.factors.clone();
+    /// The components as a model holds them, by falling weight, from the pass that gave `sums`.
+    pub fn components(&self, mut factors: Factors, sums: &Sums, sum_to_one: bool) -> Vec<Component> {
+        let abundance = sums.abundance_gram.diagonal().map(|square| (square / self.included_pixels as f64).sqrt());
+        let weights = abundance.component_mul(&factors.norms(0)).component_mul(&factors.norms(1));
         let totals = [0, 1].map(|mode| factors.mode(mode).row_sum_tr());
         factors.scale(0, &totals[0].map(f64::recip));
         factors.scale(1, &if sum_to_one { totals[0].clone() } else { totals[1].map(f64::recip) });
@@ -152,10 +141,9 @@ impl<'a> Problem<'a> {
         let mut factors = vec![vec![Some(1.0)]; self.channels.modes.len()];
         for ((mode, spectra), index) in self.modes.iter().zip(spectra).zip(self.mode_indices) {
             factors[index] = vec![None; mode.axis.len];
-            mode.observed
-                .iter()
-                .zip(spectra.column(component))
-                .for_each(|(&position, &value)| factors[index][position] = Some(value));
+            for (&position, &value) in mode.observed.iter().zip(spectra.column(component)) {
+                factors[index][position] = Some(value);
+            }
         }
         factors
     }
@@ -165,10 +153,8 @@ impl<'a> Problem<'a> {
         let mut warnings = Vec::new();
         for Mode { axis, observed } in &self.modes {
             let coordinates = axis.coordinates();
-            let positions: Vec<_> = (0..axis.len)
-                .filter(|index| observed.binary_search(index).is_err())
-                .map(|index| coordinates[index])
-                .collect();
+            let unseen = (0..axis.len).filter(|index| observed.binary_search(index).is_err());
+            let positions: Vec<_> = unseen.map(|index| coordinates[index]).collect();
             if !positions.is_empty() {
                 let unit = axis.unit().unwrap_or("(counted from 0)").into();
                 warnings.push(Warning::NeverObserved { axis: axis.name().into(), positions, unit });

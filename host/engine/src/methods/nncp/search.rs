@@ -8,14 +8,12 @@ use rayon::prelude::*;
 
 use super::factors::Factors;
 use super::gain::{LEAST_GAIN, gain};
-use super::problem::Problem;
 use super::sample::Sample;
-use super::settings::{Settings, Solver};
-use super::state::{Data, Effort, State};
+use super::settings::Solver;
+use super::state::{Search, State};
 use super::{ao_admm, steps, varpro};
 use crate::Result;
 use crate::backend::Rule;
-use crate::progress::Progress;
 
 const STARTS_A_ROUND: usize = 3;
 /// With fewer pixels than this, half of them may lack a component altogether.
@@ -38,21 +36,12 @@ pub struct Found {
     pub starts_at_best: usize,
 }
 
-#[derive(Clone, Copy)]
-pub struct Search<'a> {
-    pub problem: &'a Problem<'a>,
-    pub sample: &'a Sample,
-    pub settings: &'a Settings,
-    pub seed: u64,
-    pub progress: &'a dyn Progress,
-}
-
 impl Search<'_> {
     /// One start builds on `below`, the best fit of the rank below, and the search is cut short if
     /// no start gains much over it.
     pub fn best(&self, rank: usize, solver: Solver, below: Option<&Factors>) -> Result<Found> {
         self.progress.stage(&format!("Trying rank {rank}"), None);
-        let restart = |sample: &Sample, stream| self.restart(sample, rank, solver, below, stream);
+        let restart = |sample: &Sample, stream| Search { sample, ..*self }.restart(rank, solver, below, stream);
         let halves = [0, 1].map(|which| self.sample.half(which));
         let mut searches: Vec<Trials> = Vec::new();
         if halves[1].count() >= rank {
@@ -73,8 +62,7 @@ impl Search<'_> {
             &searches[..]
         };
 
-        let data = Data { sample: self.sample, all: None };
-        let refine = |trials: &Trials| self.refine(solver, trials.best.factors.clone(), &data, Effort::Trial);
+        let refine = |trials: &Trials| self.refine(solver, trials.best.factors.clone());
         let refined = candidates.par_iter().map(refine).collect::<Result<Vec<_>>>()?;
         Ok(Found {
             state: lowest(&refined).clone(),
@@ -89,7 +77,7 @@ impl Search<'_> {
     /// a half also tries the other's fit, and takes it if it is clearly better on its own pixels.
     fn borrow_minimum(&self, trials: &mut Trials, half: &Sample, solver: Solver, other: Factors) -> Result<()> {
         if !trials.futile && trials.best.factors.agreement(&other) < SAME_MINIMUM {
-            let borrowed = self.refine(solver, other, &Data { sample: half, all: None }, Effort::Trial)?;
+            let borrowed = Search { sample: half, ..*self }.refine(solver, other)?;
             if borrowed.cost * (1.0 + SAME_COST) < trials.best.cost {
                 (trials.best, trials.at_best) = (borrowed, 0);
             }
@@ -98,34 +86,25 @@ impl Search<'_> {
     }
 
     /// Runs `solver` from `factors`.
-    pub fn refine(&self, solver: Solver, factors: Factors, data: &Data, effort: Effort) -> Result<State> {
-        let limit = self.settings.max_passes.filter(|_| effort == Effort::Final);
+    pub fn refine(&self, solver: Solver, factors: Factors) -> Result<State> {
         match solver {
-            Solver::Varpro => varpro::solve(self.problem, factors, data, effort, limit, self.progress),
-            Solver::AoAdmm => ao_admm::solve(self.problem, self.settings, factors, data, effort, self.progress),
+            Solver::Varpro => varpro::solve(self, factors),
+            Solver::AoAdmm => ao_admm::solve(self, factors),
         }
     }
 
     /// Tries random starts, a few at a time, until the best minimum has been reached twice.
-    fn restart(
-        &self,
-        sample: &Sample,
-        rank: usize,
-        solver: Solver,
-        below: Option<&Factors>,
-        stream: u64,
-    ) -> Result<Trials> {
-        let data = Data { sample, all: None };
+    fn restart(&self, rank: usize, solver: Solver, below: Option<&Factors>, stream: u64) -> Result<Trials> {
         let mut ends: Vec<State> = Vec::new();
         loop {
             let round = ends.len()..self.settings.restarts.min(ends.len() + STARTS_A_ROUND);
             let run = |start: usize| {
                 let mut rng = Pcg64::seed_from_u64(self.seed ^ (stream << 60 | (start as u64) << 32));
-                let mut factors = self.random_factors(sample, rank, start % 2 == 1, &mut rng);
+                let mut factors = self.random_factors(rank, start % 2 == 1, &mut rng);
                 if let Some(below) = below.filter(|_| start == 0) {
                     factors.entries.rows_mut(0, rank - 1).copy_from(&below.entries);
                 }
-                self.refine(solver, self.warm_up(sample, factors), &data, Effort::Trial)
+                self.refine(solver, self.warm_up(factors)?)
             };
             ends.extend(round.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
             let best = lowest(&ends);
@@ -133,7 +112,7 @@ impl Search<'_> {
                 end.cost <= best.cost * (1.0 + SAME_COST) || end.factors.agreement(&best.factors) >= SAME_MINIMUM
             };
             let at_best = ends.iter().filter(same).count();
-            let futile = below.is_some_and(|below| gain(self.problem, sample, below, best) < LEAST_GAIN);
+            let futile = below.is_some_and(|below| gain(self, below, best) < LEAST_GAIN);
             if at_best >= 2 || futile || ends.len() == self.settings.restarts {
                 return Ok(Trials { best: best.clone(), starts: ends.len(), at_best, futile });
             }
@@ -141,16 +120,15 @@ impl Search<'_> {
     }
 
     /// Random spectra, weighted by those of random pixels if `like_pixels`.
-    fn random_factors(&self, sample: &Sample, rank: usize, like_pixels: bool, rng: &mut Pcg64) -> Factors {
-        let grid = self.problem.grid();
+    fn random_factors(&self, rank: usize, like_pixels: bool, rng: &mut Pcg64) -> Factors {
+        let (grid, sample) = (self.problem.grid(), self.sample);
         let mut factors = Factors::zero(&grid, rank);
         for component in 0..rank {
             let mut marginals = vec![0.0; factors.entries.ncols()];
             if like_pixels {
-                for (cell, value) in grid.channels().zip(sample.pixel(rng.random_range(0..sample.count()))) {
-                    cell.rows.iter().for_each(|&row| {
-                        marginals[row] += if value.is_finite() { f64::from(value.abs()) } else { 0.0 }
-                    });
+                let pixel = sample.pixel(rng.random_range(0..sample.count()));
+                for (cell, value) in grid.channels().zip(pixel).filter(|(_, value)| value.is_finite()) {
+                    cell.rows.iter().for_each(|&row| marginals[row] += f64::from(value.abs()));
                 }
             }
             let floor = 0.01 * marginals.iter().sum::<f64>() / marginals.len() as f64;
@@ -162,12 +140,12 @@ impl Search<'_> {
         factors.normalised().expect("no random spectrum is empty")
     }
 
-    fn warm_up(&self, sample: &Sample, mut factors: Factors) -> Factors {
+    fn warm_up(&self, mut factors: Factors) -> Result<Factors> {
         for _ in 0..WARM_UP_STEPS {
-            let sums = sample.pass(&factors.signatures(&self.problem.grid()), Rule::Nnls, &mut |_, _| ());
+            let sums = self.pass(&factors, Rule::Nnls)?;
             factors = steps::alternate(self.problem, factors.clone(), sums).normalised().unwrap_or(factors);
         }
-        factors
+        Ok(factors)
     }
 }
 
@@ -181,8 +159,6 @@ struct Trials {
 
 /// The state of least cost, among those that use every component if there are any.
 fn lowest(states: &[State]) -> &State {
-    states
-        .iter()
-        .min_by(|a, b| b.all_alive().cmp(&a.all_alive()).then(a.cost.total_cmp(&b.cost)))
-        .expect("there is a start")
+    let order = |a: &&State, b: &&State| b.all_alive().cmp(&a.all_alive()).then(a.cost.total_cmp(&b.cost));
+    states.iter().min_by(order).expect("there is a start")
 }

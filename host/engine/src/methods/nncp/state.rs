@@ -1,39 +1,38 @@
 //! What a solver works on, and where it stops.
 
-use nalgebra::DMatrix;
-
 use super::factors::Factors;
+use super::problem::Problem;
 use super::sample::Sample;
+use super::settings::Settings;
 use crate::Result;
 use crate::backend::{Backend, Rule, Sums};
+use crate::progress::Progress;
 
-/// The pixels that a solver works on.
-pub struct Data<'a> {
+/// A fit in progress: what is asked, and the pixels that solvers work on.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub settings: &'a Settings,
     pub sample: &'a Sample,
-    /// All pixels and their energy, for the last stage.
+    /// All pixels and their energy, for the last stage. It approaches a minimum as closely as `f32`
+    /// passes allow, and the trials on the sample only enough to tell it from others.
     pub all: Option<(&'a dyn Backend, f64)>,
+    pub seed: u64,
+    pub progress: &'a dyn Progress,
 }
 
-impl Data<'_> {
+impl Search<'_> {
     pub fn energy(&self) -> f64 {
         self.all.map_or_else(|| self.sample.energy(), |(_, energy)| energy)
     }
 
-    pub fn pass(&self, signatures: &DMatrix<f64>, rule: Rule) -> Result<Sums> {
-        self.all.map_or_else(
-            || Ok(self.sample.pass(signatures, rule, &mut |_, _| ())),
-            |(backend, _)| backend.pass(signatures, rule),
-        )
+    pub fn pass(&self, factors: &Factors, rule: Rule) -> Result<Sums> {
+        let signatures = factors.signatures(&self.problem.grid());
+        match self.all {
+            Some((backend, _)) => backend.pass(&signatures, rule),
+            None => Ok(self.sample.pass(&signatures, rule, &mut |_, _| ())),
+        }
     }
-}
-
-/// How closely a minimum is approached.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
-    /// Enough to tell it from others.
-    Trial,
-    /// As closely as `f32` passes allow.
-    Final,
 }
 
 /// Where a solver stopped.

@@ -5,6 +5,7 @@ use fluomix_core::pass::Solution;
 
 use super::factors::Factors;
 use super::problem::Problem;
+use super::state::State;
 use crate::backend::Sums;
 
 macro_rules! at_rank {
@@ -51,35 +52,18 @@ fn rows<const R: usize>(problem: &Problem, factors: &Factors) -> Vec<Row<R>> {
 pub fn alternate(problem: &Problem, factors: Factors, sums: Sums) -> Factors {
     fn step<const R: usize>(problem: &Problem, mut factors: Factors, mut sums: Sums) -> Factors {
         let mut rows = rows::<R>(problem, &factors);
+        let entries = factors.entries.as_mut_slice().as_chunks_mut().0;
         let (residual, gram) = (sums.residual_by_abundance.as_mut_slice(), sums.abundance_gram.as_slice());
-        nncp::alternate(
-            &problem.grid(),
-            factors.entries.as_mut_slice().as_chunks_mut().0,
-            residual,
-            gram,
-            1,
-            &mut rows,
-        );
+        nncp::alternate(&problem.grid(), entries, residual, gram, 1, &mut rows);
         factors
     }
     at_rank!(factors.rank(), step(problem, factors, sums))
 }
 
 /// The factors after one Gauss-Newton step, and the predicted fall in squared error.
-pub fn gauss_newton(
-    problem: &Problem,
-    factors: &Factors,
-    sums: &Sums,
-    supports: &Supports,
-    damping: f64,
-) -> (Factors, f64) {
-    fn step<const R: usize>(
-        problem: &Problem,
-        factors: &Factors,
-        sums: &Sums,
-        supports: &Supports,
-        damping: f64,
-    ) -> (Factors, f64) {
+pub fn gauss_newton(problem: &Problem, state: &State, supports: &Supports, damping: f64) -> (Factors, f64) {
+    fn step<const R: usize>(problem: &Problem, state: &State, supports: &Supports, damping: f64) -> (Factors, f64) {
+        let State { factors, sums, .. } = state;
         let (grid, entries) = (problem.grid(), factors.entries.as_slice().as_chunks::<R>().0);
         let mut curvature = Box::new(Curvature::ZERO);
         curvature.set(&grid, entries, supports.grams.as_chunks().0.as_chunks().0, sums.abundance_gram.as_slice());
@@ -88,5 +72,5 @@ pub fn gauss_newton(
         let fall = model.step(damping, moved.entries.as_mut_slice().as_chunks_mut().0);
         (moved, fall)
     }
-    at_rank!(factors.rank(), step(problem, factors, sums, supports, damping))
+    at_rank!(state.factors.rank(), step(problem, state, supports, damping))
 }

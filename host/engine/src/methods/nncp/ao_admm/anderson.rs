@@ -31,10 +31,8 @@ impl Anderson {
         let shares =
             gram.cholesky().map(|gram| gram.solve(&DVector::from_fn(turns.len(), |i, _| turns[i].dot(&moved))));
         let leap = shares.filter(|shares| !shares.is_empty()).map(|shares| {
-            self.history
-                .iter()
-                .zip(&shares)
-                .fold(next.clone(), |leap, ((earlier, _), &share)| leap - (&next - earlier) * share)
+            let earlier = self.history.iter().zip(&shares);
+            earlier.fold(next.clone(), |leap, ((earlier, _), &share)| leap - (&next - earlier) * share)
         });
         if self.history.front().is_none_or(|(last, _)| (&next - last).amax() > DISTINCT) {
             self.history.push_front((next, moved));

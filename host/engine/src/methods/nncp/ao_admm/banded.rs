@@ -41,9 +41,8 @@ impl Banded {
     /// Solves with the factored matrix, in place.
     pub fn solve(&self, right: &mut [f64]) {
         for row in 0..right.len() {
-            right[row] = (row.saturating_sub(self.width)..row)
-                .fold(right[row], |rest, k| rest - self.at(row, k) * right[k])
-                / self.diagonal(row);
+            let known = row.saturating_sub(self.width)..row;
+            right[row] = known.fold(right[row], |rest, k| rest - self.at(row, k) * right[k]) / self.diagonal(row);
         }
         for row in (0..right.len()).rev() {
             right[row] /= self.diagonal(row);
@@ -71,11 +70,8 @@ mod tests {
             let right = DVector::from_fn(size, |row, _| row as f64 - 2.5);
             let mut solution = right.clone();
             banded.solve(solution.as_mut_slice());
-            assert!(
-                ((DMatrix::from_fn(size, size, entry) + DMatrix::identity(size, size) * 12.0) * solution - right)
-                    .amax()
-                    < 1e-12
-            );
+            let dense = DMatrix::from_fn(size, size, entry) + DMatrix::identity(size, size) * 12.0;
+            assert!((dense * solution - right).amax() < 1e-12);
         }
     }
 }

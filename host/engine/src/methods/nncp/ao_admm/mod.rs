@@ -14,12 +14,9 @@ use nalgebra::{DMatrix, DVector};
 use self::anderson::Anderson;
 use self::roughness::Roughness;
 use super::factors::Factors;
-use super::problem::Problem;
-use super::settings::Settings;
-use super::state::{Data, Effort, State};
+use super::state::{Search, State};
 use crate::Result;
 use crate::backend::{Rule, Sums};
-use crate::progress::Progress;
 
 /// Refits of both modes between two passes. They cost little, and let the imputation catch up.
 const SWEEPS: usize = 3;
@@ -31,26 +28,17 @@ const CALM_ITERATIONS: usize = 4;
 /// iterations together lower the cost by less than this share, which is the paper's tolerance.
 const STALL: (usize, f64) = (40, 1e-6);
 
-pub fn solve(
-    problem: &Problem,
-    settings: &Settings,
-    mut factors: Factors,
-    data: &Data,
-    effort: Effort,
-    progress: &dyn Progress,
-) -> Result<State> {
-    let (least_move, limit) = match effort {
-        Effort::Trial => (1e-4, 300),
-        Effort::Final => (1e-6, settings.max_passes.unwrap_or(1000)),
-    };
+pub fn solve(search: &Search, mut factors: Factors) -> Result<State> {
+    let Search { problem, settings, all, progress, .. } = search;
+    let (least_move, limit) = if all.is_some() { (1e-6, settings.max_passes.unwrap_or(1000)) } else { (1e-4, 300) };
     // The sample's pixels are rescaled, so abundances can sum to one only on the data themselves.
-    let sum_to_one = settings.sum_to_one && effort == Effort::Final;
+    let sum_to_one = settings.sum_to_one && all.is_some();
     let rule = if sum_to_one { Rule::AdmmSumToOne } else { Rule::Admm };
-    let roughness = Roughness::new(&problem.modes, settings.smooth * data.energy());
-    let solver = AoAdmm { problem, data, rule, roughness };
+    let roughness = Roughness::new(&problem.modes, settings.smooth * search.energy());
+    let solver = AoAdmm { search, rule, roughness };
     let mut passes = 0;
     if sum_to_one {
-        factors.scale(1, &unit_total_scales(&data.pass(&factors.signatures(&problem.grid()), Rule::Admm)?));
+        factors.scale(1, &unit_total_scales(&search.pass(&factors, Rule::Admm)?));
         passes += 1;
     }
     // Moves are measured on spectra of about unit norm, whatever scale the inner mode carries.
@@ -103,15 +91,14 @@ fn unit_total_scales(sums: &Sums) -> DVector<f64> {
 }
 
 struct AoAdmm<'a> {
-    problem: &'a Problem<'a>,
-    data: &'a Data<'a>,
+    search: &'a Search<'a>,
     rule: Rule,
     roughness: [Roughness; 2],
 }
 
 impl AoAdmm<'_> {
     fn evaluate(&self, factors: Factors) -> Result<State> {
-        let sums = self.data.pass(&factors.signatures(&self.problem.grid()), self.rule)?;
+        let sums = self.search.pass(&factors, self.rule)?;
         let penalty: f64 = (0..2).map(|mode| self.roughness[mode].penalty(&factors.mode(mode))).sum();
         Ok(State { factors, cost: sums.squared_error + penalty, sums, passes: 0, converged: false })
     }
@@ -128,7 +115,7 @@ impl AoAdmm<'_> {
 
     /// The spectra that best fit the abundances of `state`; `None` if one comes out empty.
     fn refit(&self, state: &State) -> Option<Factors> {
-        let (grid, abundance_gram) = (self.problem.grid(), &state.sums.abundance_gram);
+        let (grid, abundance_gram) = (self.search.problem.grid(), &state.sums.abundance_gram);
         let rank = state.factors.rank();
         // For each channel, the sum of `x b'` over the pixels that observe it.
         let mut observed = (state.factors.signatures(&grid) * abundance_gram).transpose();
@@ -157,7 +144,7 @@ impl AoAdmm<'_> {
                 gram: partner.tr_mul(&partner).component_mul(abundance_gram),
                 right: DMatrix::from_row_slice(positions.len(), rank, &right),
                 roughness: &self.roughness[mode],
-                locked: (0..rank).map(|r| self.problem.is_locked(positions.start, r)).collect(),
+                locked: (0..rank).map(|r| self.search.problem.is_locked(positions.start, r)).collect(),
             };
             factors.set_mode(mode, &subproblem.solve(factors.mode(mode))?);
         }

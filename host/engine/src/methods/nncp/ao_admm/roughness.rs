@@ -28,10 +28,8 @@ impl Roughness {
         let units = [span(if same_unit { inner } else { outer }) / steps, span(inner) / steps];
         [0, 1].map(|mode| {
             let coordinates = modes[mode].axis.coordinates();
-            Self::at(
-                &modes[mode].observed.iter().map(|&index| coordinates[index] / units[mode]).collect::<Vec<_>>(),
-                weight,
-            )
+            let places: Vec<_> = modes[mode].observed.iter().map(|&index| coordinates[index] / units[mode]).collect();
+            Self::at(&places, weight)
         })
     }
 
@@ -73,10 +71,7 @@ impl Roughness {
 
     /// The penalty on all spectra, positions by components.
     pub fn penalty(&self, spectra: &DMatrix<f64>) -> f64 {
-        spectra
-            .column_iter()
-            .map(|spectrum| self.times(&spectrum.into()).dot(&spectrum) / spectrum.norm_squared())
-            .sum()
+        spectra.column_iter().map(|one| self.times(&one.into()).dot(&one) / one.norm_squared()).sum()
     }
 
     /// Half the gradient of the penalty on one spectrum.

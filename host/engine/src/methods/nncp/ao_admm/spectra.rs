@@ -60,10 +60,9 @@ impl Subproblem<'_> {
             .collect();
         let mut split = change.clone();
         for _ in 0..ITERATIONS {
-            split
-                .iter_mut()
-                .enumerate()
-                .for_each(|(row, split)| *split = pull(row) + rho[row] * (change[row] + dual[row]));
+            for row in 0..start.len() {
+                split[row] = pull(row) + rho[row] * (change[row] + dual[row]);
+            }
             system.solve(&mut split);
             let (mut residual, mut distance) = (0.0, 0.0);
             for row in 0..start.len() {
