@@ -80,3 +80,9 @@ pub fn normal_equations<const R: usize>(rows: impl Iterator<Item = ([f64; R], f6
     }
     (gram, projection)
 }
+
+/// The number of finite values, and the sum of their squares.
+pub fn finite_squares(values: &[f32]) -> (usize, f64) {
+    let finite = values.iter().filter(|value| value.is_finite());
+    finite.fold((0, 0.0), |(count, sum), &value| (count + 1, sum + f64::from(value).powi(2)))
+}

@@ -72,6 +72,9 @@ impl Array {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
+    use crate::Error;
     use crate::array::{Array, Axis};
 
     #[test]
@@ -79,12 +82,7 @@ mod tests {
         let axes = [2, 3, 2].map(Axis::unnamed).to_vec();
         let array = Array::column_major((0..12).collect::<Vec<u8>>(), axes);
         let mut pieces = Vec::new();
-        array
-            .row_major_pieces(|piece| {
-                pieces.extend_from_slice(piece);
-                Ok(())
-            })
-            .unwrap();
+        array.row_major_pieces(|piece| pieces.write_all(piece).map_err(Error::failed)).unwrap();
         assert_eq!(pieces, [0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11]);
         assert!(array.permuted(&[2, 1, 0]).is_row_major());
     }

@@ -25,7 +25,7 @@ pub struct Frame {
     places: Extents,
     /// One plane over `places` for each position in `modes`.
     #[serde(with = "packed")]
-    values: Arc<Vec<f32>>,
+    pub(super) values: Arc<Vec<f32>>,
 }
 
 fn extents(axes: &[Axis]) -> Extents {
@@ -57,11 +57,8 @@ impl Frame {
         let data = extents(data);
         let mut image = image.clone();
         let repeats = name_axes(&mut image.axes, &data).map_err(|cause| {
-            Error::input(format!(
-                "the {name} has shape {:?}, which {cause} the data's {}",
-                image.shape(),
-                describe(&data)
-            ))
+            let (shape, data) = (image.shape(), describe(&data));
+            Error::input(format!("the {name} has shape {shape:?}, which {cause} the data's {data}"))
         })?;
         let (stored, channels, shape) = Stored::new(&image)?;
         let mut values = vec![0.0; image.values.len()];
@@ -124,10 +121,6 @@ impl Frame {
         &self.values[index * self.plane_len()..][..self.plane_len()]
     }
 
-    pub(super) fn values(&self) -> &[f32] {
-        &self.values
-    }
-
     pub(super) fn planes_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
         let len = self.plane_len();
         Arc::make_mut(&mut self.values).chunks_exact_mut(len)
@@ -155,11 +148,8 @@ impl Frame {
 }
 
 fn misfit(name: &str, own: &[(AxisKind, usize)], data: &[(AxisKind, usize)]) -> Error {
-    Error::input(format!(
-        "the {name} spans {}, but the data span {}; give one that fits",
-        describe(own),
-        describe(data)
-    ))
+    let (own, data) = (describe(own), describe(data));
+    Error::input(format!("the {name} spans {own}, but the data span {data}; give one that fits"))
 }
 
 /// Names an image's axes after those of the data. Tells whether its slowest pixel axis holds

@@ -8,7 +8,6 @@ use super::decay::Jitter;
 use super::raw::Raw;
 use super::recipe::Corrections;
 use super::registration::StackShift;
-use super::saturation::Saturation;
 use crate::array::Axis;
 use crate::pixels::Pixels;
 use crate::progress::Progress;
@@ -105,11 +104,7 @@ impl Input {
     }
 
     fn saturation(&self) -> Option<f64> {
-        let level = match self.corrections.saturation {
-            Saturation::Level(level) => Some(level),
-            _ => self.corrections.clipping_level,
-        };
-        level.filter(|_| self.findings.saturated_values > 0)
+        self.corrections.saturation_level().filter(|_| self.findings.saturated_values > 0)
     }
 
     /// What was measured, and what was done unasked.

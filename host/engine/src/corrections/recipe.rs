@@ -210,6 +210,15 @@ impl Corrections {
         frames.chain(others).filter(|(_, used)| *used).map(|(name, _)| name).collect()
     }
 
+    /// The level at which values count as clipped, if it is known.
+    pub(super) fn saturation_level(&self) -> Option<f64> {
+        match self.saturation {
+            Saturation::Auto => self.clipping_level,
+            Saturation::Off => None,
+            Saturation::Level(level) => Some(level),
+        }
+    }
+
     /// What a device applies to these channels, or a refusal that names all that it cannot.
     pub fn for_device(&self, channels: &Channels) -> Result<Streaming> {
         self.validate(channels)?;
@@ -221,14 +230,9 @@ impl Corrections {
             )));
         }
         let scales = self.scales(channels);
-        let saturation = match self.saturation {
-            Saturation::Auto => self.clipping_level,
-            Saturation::Off => None,
-            Saturation::Level(level) => Some(level),
-        };
         Ok(Streaming {
             scales: channels.observed.iter().map(|&cell| scales[cell]).collect(),
-            saturation: saturation.map(|level| level as f32),
+            saturation: self.saturation_level().map(|level| level as f32),
             pixel_baseline: self.baseline_window.clone(),
         })
     }

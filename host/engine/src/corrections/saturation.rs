@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::raw::Raw;
-use crate::array::{Dtype, Element};
+use crate::array::Element;
 use crate::pixels::scan::Task;
 use crate::pixels::{Pixels, Scan, count};
 use crate::progress::Progress;
@@ -80,7 +80,7 @@ pub fn find(
         Saturation::Level(level) => (level, true),
         Saturation::Auto if !dtype.is_float() => {
             let highest = highest(pixels, progress)?;
-            let tops = [Some(type_maximum(dtype)), raw.full_scale, known];
+            let tops = [Some(with_dtype!(dtype, T => T::MAX.to_f64())), raw.full_scale, known];
             (f64::from(highest), tops.into_iter().flatten().any(|top| top as f32 == highest))
         }
         _ => return Ok(None),
@@ -106,10 +106,6 @@ fn step_below(level: f64) -> Option<u64> {
     let (step, bits) = (1_u64.checked_shl(level.trailing_zeros())?, level.count_ones());
     let fills_word = step == 1 || level.ilog2() == 15;
     (BIT_DEPTHS.contains(&bits) && level / step == (1 << bits) - 1 && fills_word).then_some(step)
-}
-
-fn type_maximum(dtype: Dtype) -> f64 {
-    with_dtype!(dtype, T => T::MAX.to_f64())
 }
 
 fn highest(pixels: &Pixels, progress: &dyn Progress) -> Result<f32> {

@@ -16,7 +16,7 @@ const SMALLEST_RESPONSE: f64 = 0.01;
 /// An image of an even target loses the dark level, and each plane is scaled to a mean of one, so
 /// that the target's own spectrum does not enter the data. A map of gains is taken as it is.
 pub fn flat_field(image: Frame, dark: Option<&Frame>) -> Result<Frame> {
-    let holds_counts = finite_mean(image.values().iter().copied()) > LARGEST_MEAN_GAIN && !image.is_uniform();
+    let holds_counts = finite_mean(image.values.iter().copied()) > LARGEST_MEAN_GAIN && !image.is_uniform();
     let mut flat = image.clone();
     for (index, plane) in flat.planes_mut().enumerate() {
         if let Some(dark) = dark.filter(|_| holds_counts) {
@@ -30,7 +30,7 @@ pub fn flat_field(image: Frame, dark: Option<&Frame>) -> Result<Frame> {
             *value = if alive { (f64::from(*value) / scale) as f32 } else { f32::NAN };
         }
     }
-    if flat.values().iter().all(|value| value.is_nan()) {
+    if flat.values.iter().all(|value| value.is_nan()) {
         return Err(Error::input(
             "the flat field is no brighter than the dark level; give a raw image of an even target, or gains near 1",
         ));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::require;
 use super::deconvolution::Deconvolution;
-use super::regression::Regression;
+use super::regression::{Regression, softmax};
 use crate::Result;
 use crate::pixels::Channels;
 
@@ -67,7 +67,8 @@ impl Classifier {
         for (pixel, features) in pixels.enumerate().filter(|(_, row)| row.iter().all(|value| value.is_finite())) {
             let features = features.iter().map(|&value| f64::from(value));
             classes[pixel] = self.regression.most_probable(features.clone()) as f32;
-            self.regression.probabilities(features, &mut probabilities);
+            probabilities.iter_mut().zip(self.regression.scores(features)).for_each(|(to, score)| *to = score);
+            softmax(&mut probabilities);
             planes[pixel..].iter_mut().step_by(count).zip(&probabilities).for_each(|(to, &from)| *to = from as f32);
         }
         (classes, planes)

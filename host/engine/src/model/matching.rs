@@ -11,13 +11,11 @@ impl Model {
     /// This model on the channels that both it and `data` observe.
     /// Data on other bands or with another time step are refused.
     pub fn restricted_to(&self, data: &Channels) -> Result<Self> {
-        if !self.channels.same_grid(data) {
+        let (own, rank) = (&self.channels, self.rank());
+        if !own.same_grid(data) {
             return Err(Error::input(message![
-                format!(
-                    "the model does not match the data\n  model: {}\n  data:  {data}\nuse a model from the same ",
-                    self.channels
-                ),
-                "instrument settings, or check ",
+                "the model does not match the data\n  model: {own}\n  data:  {data}\n",
+                "use a model from the same instrument settings, or check ",
                 setting("axes"),
                 ", ",
                 setting("bands"),
@@ -25,19 +23,14 @@ impl Model {
                 setting("dt_ns")
             ]));
         }
-        let shared: Vec<usize> = (0..self.channels.count())
-            .filter(|&channel| data.observed.binary_search(&self.channels.observed[channel]).is_ok())
-            .collect();
-        if shared.len() < self.rank().clamp(1, self.channels.count()) {
-            return Err(Error::input(format!(
-                "the data observe only {} of the model's {} channels, too few for its {} components",
-                shared.len(),
-                self.channels.count(),
-                self.rank()
-            )));
+        let shared: Vec<_> =
+            (0..own.count()).filter(|&at| data.observed.binary_search(&own.observed[at]).is_ok()).collect();
+        if shared.len() < rank.clamp(1, own.count()) {
+            let found = format!("the data observe only {} of the model's {} channels", shared.len(), own.count());
+            return Err(Error::input(format!("{found}, too few for its {rank} components")));
         }
         let mut model = self.clone();
-        model.channels.observed = shared.iter().map(|&channel| self.channels.observed[channel]).collect();
+        model.channels.observed = shared.iter().map(|&channel| own.observed[channel]).collect();
         for values in model.components.iter_mut().map(|component| &mut component.signature).chain(&mut model.noise) {
             *values = shared.iter().map(|&channel| values[channel]).collect();
         }

@@ -36,12 +36,6 @@ impl Regression {
         self.scores(features).enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(class, _)| class)
     }
 
-    /// Writes each class's probability to `out`.
-    pub fn probabilities(&self, features: impl Iterator<Item = f64> + Clone, out: &mut [f64]) {
-        out.iter_mut().zip(self.scores(features)).for_each(|(to, score)| *to = score);
-        softmax(out);
-    }
-
     pub(super) fn validate(&self, classes: usize, width: usize) -> Result<()> {
         require(
             finite(&self.mean, width) && finite(&self.scale, width) && self.scale.iter().all(|&scale| scale > 0.0),

@@ -50,12 +50,10 @@ fn validate_channels(Channels { modes, observed }: &Channels) -> Result<()> {
 }
 
 fn validate_component(Component { name, weight, signature, factors }: &Component, channels: &Channels) -> Result<()> {
+    let count = channels.count();
     require(
-        finite(signature, channels.count()) && weight.is_finite(),
-        &format!(
-            "component {name:?} needs a finite weight and a finite value for each of {} channels",
-            channels.count()
-        ),
+        finite(signature, count) && weight.is_finite(),
+        &format!("component {name:?} needs a finite weight and a finite value for each of {count} channels"),
     )?;
     require(
         factors.is_empty() || factors.iter().map(Vec::len).eq(channels.modes.iter().map(|mode| mode.len)),

@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 
 use super::random::{Draws, Key};
 use super::scene::{Painter, Scene};
-use super::texture::Texture;
+use super::texture::{Texture, textured};
 use super::{Settings, Specimen};
 use crate::array::{Axis, AxisKind};
 use crate::pixels::Channels;
@@ -121,13 +121,9 @@ pub fn plaques(key: Key, settings: &Settings) -> Vec<Specimen> {
         let (key, plaque) = (key.at(index), &PLAQUES[class]);
         let mut variation = key.named("specimen");
         let (centre, textures) = (plaque.mean.map(|mean| mean + 0.03 * variation.normal()), key.named("texture"));
+        let fractions = textured(key, 3, 3.0, move |k, _, texture| (centre[k] + plaque.spread[k] * texture).max(0.0));
         let painter = Box::new(move |y: usize, x: usize, out: &mut [f32]| {
-            for component in 0..3 {
-                let texture = Texture::new(textures.at(component), 3.0).row(y, x);
-                for (pixel, value) in out.chunks_exact_mut(3).zip(texture) {
-                    pixel[component] = (centre[component] + plaque.spread[component] * value).max(0.0);
-                }
-            }
+            fractions(y, x, out);
             for (pixel, value) in out.chunks_exact_mut(3).zip(Texture::new(textures.at(3), 8.0).row(y, x)) {
                 scale_to(pixel, (0.25 * value).exp());
             }

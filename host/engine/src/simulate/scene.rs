@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::detector::{self, Detector};
 use super::random::Key;
 use crate::array::{Array, Axis, Dtype, Values};
-use crate::pixels::{Channels, Shape, ranges};
+use crate::pixels::{Channels, Shape, ranges, split_at_multiples};
 
 /// Pixels that one thread makes at a time.
 const BLOCK: usize = 256;
@@ -119,12 +119,9 @@ impl Scene {
     pub fn abundance(&self, pixels: Range<usize>) -> DMatrix<f32> {
         let (width, rank) = (self.size[1], self.rank());
         let mut values = vec![0.0; pixels.len() * rank];
-        let (mut pixel, mut rest) = (pixels.start, &mut values[..]);
-        while pixel < pixels.end {
-            let run = (width - pixel % width).min(pixels.end - pixel);
-            let (row, later) = rest.split_at_mut(run * rank);
-            (self.painter)(pixel / width, pixel % width, row);
-            (pixel, rest) = (pixel + run, later);
+        for run in split_at_multiples(pixels.clone(), width) {
+            let row = &mut values[(run.start - pixels.start) * rank..][..run.len() * rank];
+            (self.painter)(run.start / width, run.start % width, row);
         }
         DMatrix::from_row_slice(pixels.len(), rank, &values) * self.brightness
     }

@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 
 use super::random::{Draws, Key};
 use super::scene::{Painter, Scene};
-use super::texture::Texture;
+use super::texture::textured;
 use super::{Settings, Specimen};
 use crate::array::{Axis, AxisKind};
 use crate::model::MAX_RANK;
@@ -80,24 +80,6 @@ fn retina_dyes(rank: usize) -> Vec<Dye<'static>> {
 
 fn peak_names(dyes: &[Dye]) -> Vec<String> {
     dyes.iter().map(|dye| format!("{:.0} nm", dye.peak_nm)).collect()
-}
-
-/// Paints each component by `shade(component, x, texture)`, with a texture of its own.
-fn textured(
-    key: Key,
-    rank: usize,
-    blur: f32,
-    shade: impl Fn(usize, usize, f32) -> f32 + Send + Sync + 'static,
-) -> Painter {
-    let key = key.named("texture");
-    Box::new(move |y, x, out| {
-        for component in 0..rank {
-            let texture = Texture::new(key.at(component), blur).row(y, x);
-            for ((pixel, value), x) in out.chunks_exact_mut(rank).zip(texture).zip(x..) {
-                pixel[component] = shade(component, x, value);
-            }
-        }
-    })
 }
 
 /// Patches that leave each fluorophore out of a fifth of the pixels.

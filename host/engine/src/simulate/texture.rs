@@ -1,6 +1,7 @@
 //! Smooth random fields without bounds.
 
 use super::random::{Draws, Key};
+use super::scene::Painter;
 
 /// A field of mean 0 and variance 1: white noise on a lattice, under a cubic B-spline.
 #[derive(Clone, Copy)]
@@ -42,6 +43,24 @@ fn spline(position: f32) -> (usize, [f32; 4]) {
     let weights = [outer(1.0 - t), inner(t), inner(1.0 - t), outer(t)];
     let scale = weights.iter().map(|weight| weight * weight).sum::<f32>().sqrt().recip();
     (node, weights.map(|weight| weight * scale))
+}
+
+/// Paints each component by `shade(component, x, texture)`, with a texture of its own.
+pub fn textured(
+    key: Key,
+    rank: usize,
+    blur: f32,
+    shade: impl Fn(usize, usize, f32) -> f32 + Send + Sync + 'static,
+) -> Painter {
+    let key = key.named("texture");
+    Box::new(move |y, x, out| {
+        for component in 0..rank {
+            let texture = Texture::new(key.at(component), blur).row(y, x);
+            for ((pixel, value), x) in out.chunks_exact_mut(rank).zip(texture).zip(x..) {
+                pixel[component] = shade(component, x, value);
+            }
+        }
+    })
 }
 
 #[cfg(test)]

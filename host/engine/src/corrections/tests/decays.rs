@@ -20,8 +20,17 @@ fn light([y, x, band, _]: [usize; 4], time: f64) -> f64 {
     brightness * [1.0, 0.5][band] * (mix * decay(time, 5.0) + (1.0 - mix) * decay(time, 30.0))
 }
 
-fn levels(data: &Array) -> Vec<f64> {
-    corrected(data, Corrections::default()).corrections.baseline_levels
+/// That light without noise or offset, from a pulse at sample 20.
+fn clean() -> Array {
+    array(AXES, |at| light(at, at[3] as f64 - 20.0))
+}
+
+fn levels_after(data: &Array, corrections: Corrections) -> Vec<f32> {
+    corrected(data, corrections).corrections.baseline_levels.iter().map(|&level| level as f32).collect()
+}
+
+fn levels(data: &Array) -> Vec<f32> {
+    levels_after(data, Corrections::default())
 }
 
 #[test]
@@ -49,15 +58,7 @@ fn nothing_is_subtracted_without_clean_samples_before_the_pulse() {
 #[test]
 fn a_saved_baseline_serves_only_where_none_can_be_measured() {
     let saved = Corrections { baseline_levels: vec![9.0, 9.0], ..Corrections::default() };
-    let levels = |start: f64| {
-        let data = array(AXES, |at| 4.0 + light(at, at[3] as f64 - start));
-        corrected(&data, saved.clone())
-            .corrections
-            .baseline_levels
-            .iter()
-            .map(|&level| level as f32)
-            .collect::<Vec<_>>()
-    };
+    let levels = |start: f64| levels_after(&array(AXES, |at| 4.0 + light(at, at[3] as f64 - start)), saved.clone());
     assert_close(&levels(20.0), &[4.0, 4.0], 0.01);
     assert_close(&levels(0.0), &[9.0, 9.0], 0.0);
 }
@@ -69,11 +70,7 @@ fn light_left_from_the_previous_pulse_is_no_offset() {
         let brightness = 10.0 + 10.0 * at[0] as f64;
         2.0 + brightness * (0.02 + decay(at[3] as f64 - 30.0, 10.0)) + noise(&mut random)
     });
-    assert!(
-        levels(&data).len() == 2 && levels(&data).iter().all(|level| (level - 2.0).abs() < 0.15),
-        "{:?}",
-        levels(&data)
-    );
+    assert_close(&levels(&data), &[2.0; 2], 0.15);
 }
 
 #[test]
@@ -84,19 +81,14 @@ fn dark_counts_are_found_after_the_bins_that_a_counter_leaves_empty() {
         let mean = 0.5 + (6.0 + 0.3 * at[0] as f64) * decay(at[3] as f64 - 40.0, 4.0);
         if at[3] < 18 { 0.0 } else { random.sample(Poisson::new(mean).unwrap()) }
     });
-    assert!(
-        levels(&data).len() == 2 && levels(&data).iter().all(|level| (level - 0.5).abs() < 0.03),
-        "{:?}",
-        levels(&data)
-    );
+    assert_close(&levels(&data), &[0.5; 2], 0.03);
 }
 
 #[test]
 fn each_pixel_can_lose_its_own_offset() {
-    let clean = array(AXES, |at| light(at, at[3] as f64 - 20.0));
     let data = array(AXES, |at| ((at[0] * 7 + at[1] * 3 + at[2]) % 11) as f64 + light(at, at[3] as f64 - 20.0));
     let pixels = corrected(&data, Corrections { baseline: Baseline::Pixel, ..Corrections::default() }).pixels;
-    assert_close(&rows(&pixels), clean.values.slice(), 0.02);
+    assert_close(&rows(&pixels), clean().values.slice(), 0.02);
 }
 
 fn aligning(align: Align) -> Corrections {
@@ -110,10 +102,9 @@ fn jitter([y, x, ..]: [usize; 4]) -> f64 {
 
 #[test]
 fn jitter_is_undone_whatever_the_lifetime() {
-    let clean = array(AXES, |at| light(at, at[3] as f64 - 20.0));
     let data = array(AXES, |at| light(at, at[3] as f64 - 20.0 - jitter(at)));
     // The steepest edge rises by 35 in a sample, so this is a shift of under a tenth of one.
-    assert_close(&rows(&corrected(&data, aligning(Align::Jitter)).pixels), clean.values.slice(), 3.5);
+    assert_close(&rows(&corrected(&data, aligning(Align::Jitter)).pixels), clean().values.slice(), 3.5);
 }
 
 #[test]
@@ -123,13 +114,12 @@ fn clipped_peaks_are_timed_by_their_edges() {
     let Input { pixels, findings, .. } = corrected(&data, corrections);
     assert!(findings.saturated_values > 500 && findings.jitter.unwrap().untimed_pixels == 0, "{findings:?}");
     let second_band = |rows: &[f32]| rows.chunks(SAMPLES).skip(1).step_by(2).flatten().copied().collect::<Vec<_>>();
-    let clean = array(AXES, |at| light(at, at[3] as f64 - 20.0));
-    assert_close(&second_band(&rows(&pixels)), &second_band(clean.values.slice()), 2.0);
+    assert_close(&second_band(&rows(&pixels)), &second_band(clean().values.slice()), 2.0);
 }
 
 #[test]
 fn later_data_are_aligned_to_the_saved_time_origin() {
-    let first = array(AXES, |at| light(at, at[3] as f64 - 20.0));
+    let first = clean();
     let saved = corrected(&first, aligning(Align::Drift)).corrections;
     let later = array(AXES, |at| light(at, at[3] as f64 - 31.0 - at[0] as f64 / 15.0));
     let Input { pixels, findings, .. } = corrected(&later, saved);

@@ -82,9 +82,8 @@ fn any_piece_of_fully_corrected_data_has_the_bits_of_the_whole() {
     let data =
         array([(Excitation, 2), (Y, height), (X, width), (Emission, 2), (Time, 48)], |[stack, y, x, _, time]| {
             let light = 4.0 + texture.at(y as f64 - 1.4 * stack as f64, x as f64 + 2.3 * stack as f64);
-            let value = 7.0
-                + 100.0 * light * decays::decay(time as f64 - 20.0 - (y % 3) as f64 / 2.0, 6.0)
-                + noise(&mut random);
+            let decay = decays::decay(time as f64 - 20.0 - (y % 3) as f64 / 2.0, 6.0);
+            let value = 7.0 + 100.0 * light * decay + noise(&mut random);
             if random.random_bool(1e-4) { f64::NAN } else { value }
         });
     let image = |at: fn([usize; 2]) -> f64| frame(&array([(Y, height), (X, width)], at), &data);

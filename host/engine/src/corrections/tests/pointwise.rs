@@ -9,6 +9,10 @@ fn counts<T: Element>(values: Vec<T>) -> Array {
     Array::row_major(values, axes)
 }
 
+fn through_json(corrections: &Corrections) -> Corrections {
+    serde_json::from_str(&serde_json::to_string(corrections).unwrap()).unwrap()
+}
+
 fn clipped(array: &Array) -> (Option<f64>, u64) {
     let census = census(&Raw::new(array).unwrap(), Saturation::Auto, &Silent).unwrap();
     let Input { pixels, findings, .. } = corrected(array, Corrections::default());
@@ -62,10 +66,7 @@ fn every_saturation_setting_survives_json_and_reads_from_toml() {
     for (text, saturation) in settings {
         let corrections = Corrections { saturation, ..Corrections::default() };
         assert_eq!(toml::from_str::<Corrections>(&format!("saturation = {text}")).unwrap(), corrections);
-        assert_eq!(
-            serde_json::from_str::<Corrections>(&serde_json::to_string(&corrections).unwrap()).unwrap(),
-            corrections
-        );
+        assert_eq!(through_json(&corrections), corrections);
     }
 }
 
@@ -86,7 +87,7 @@ fn dark_flat_and_exposure_follow_their_formula() {
         sensitivity: Sensitivity { exposure_ms, ..Sensitivity::default() },
         ..Corrections::default()
     };
-    let stored: Corrections = serde_json::from_str(&serde_json::to_string(&corrections).unwrap()).unwrap();
+    let stored = through_json(&corrections);
     assert_eq!(stored, corrections);
     assert_close(&rows(&corrected(&data, stored).pixels), array(axes, light).values.slice(), 1e-4);
 }
@@ -160,13 +161,10 @@ fn a_device_gets_offsets_and_gains_and_refuses_the_rest_by_name() {
         ..Corrections::default()
     };
     let scales = vec![Scale { offset: 11.0, gain: 0.5 }, Scale { offset: 12.0, gain: 0.25 }];
-    assert_eq!(
-        corrections.for_device(&channels).unwrap(),
-        Streaming { scales, saturation: Some(2047.0), pixel_baseline: None }
-    );
+    let expected = Streaming { scales, saturation: Some(2047.0), pixel_baseline: None };
+    assert_eq!(corrections.for_device(&channels).unwrap(), expected);
     corrections.flat = Some(frame(&array([(Y, 2), (X, 2)], |_| 1.0), &data));
     (corrections.bin, corrections.align) = (2, Align::Drift);
-    assert!(
-        corrections.for_device(&channels).unwrap_err().to_string().contains("flat field, decay alignment, binning")
-    );
+    let message = corrections.for_device(&channels).unwrap_err().to_string();
+    assert!(message.contains("flat field, decay alignment, binning"), "{message}");
 }

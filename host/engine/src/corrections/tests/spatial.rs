@@ -8,11 +8,8 @@ pub struct Texture(Vec<[f64; 3]>);
 impl Texture {
     /// Features are about `scale` pixels wide.
     pub fn new(random: &mut Pcg64, scale: f64) -> Self {
-        Self(
-            (0..24)
-                .map(|_| [0.7 * noise(random) / scale, 0.7 * noise(random) / scale, 100.0 * noise(random)])
-                .collect(),
-        )
+        let wave = |_| [0.7 * noise(random) / scale, 0.7 * noise(random) / scale, 100.0 * noise(random)];
+        Self((0..24).map(wave).collect())
     }
 
     pub fn at(&self, y: f64, x: f64) -> f64 {
@@ -66,10 +63,8 @@ fn registered_stacks_show_the_unshifted_scene_and_are_missing_beyond_their_edge(
         assert_eq!(found.is_finite(), covered, "stack {stack} at {y}, {x}");
         let inside = (5..height - 5).contains(&y) && (5..width - 5).contains(&x);
         let tolerance = [0.0, 0.0, if inside { 0.04 } else { 0.5 }][stack];
-        assert!(
-            !covered || (found - expected).abs() <= tolerance,
-            "{found} for {expected} in stack {stack} at {y}, {x}"
-        );
+        let error = (found - expected).abs();
+        assert!(!covered || error <= tolerance, "{found} for {expected} in stack {stack} at {y}, {x}");
     }
 }
 

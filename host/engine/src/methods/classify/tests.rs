@@ -47,11 +47,9 @@ fn only_folds_by_pixel_reward_recognising_a_sample() {
 fn folds_by_pixel_are_stratified() {
     let examples = examples(9, 0.1, |_| vec![0.0]);
     let mut counts = [[0; 3]; 10];
-    examples
-        .deal(Folds::Pixel, 0)
-        .iter()
-        .zip(&examples.pixels)
-        .for_each(|(&fold, pixel)| counts[fold][pixel.class] += 1);
+    for (fold, pixel) in examples.deal(Folds::Pixel, 0).into_iter().zip(&examples.pixels) {
+        counts[fold][pixel.class] += 1;
+    }
     assert_eq!(counts, [[12; 3]; 10]);
 }
 

@@ -42,11 +42,8 @@ impl Validation {
 
     /// That share within each class.
     pub fn recalls(&self) -> Vec<f64> {
-        self.confusion
-            .iter()
-            .enumerate()
-            .map(|(class, row)| row[class] as f64 / row.iter().sum::<u64>() as f64)
-            .collect()
+        let recall = |(class, row): (usize, &Vec<u64>)| row[class] as f64 / row.iter().sum::<u64>() as f64;
+        self.confusion.iter().enumerate().map(recall).collect()
     }
 
     /// The mean of the recalls, which a large class cannot dominate.

@@ -15,16 +15,13 @@ pub struct Groups {
 impl Groups {
     /// Groups from their distinct names and each member's index into them.
     pub fn new(names: &[String], indices: &[usize], reference: Option<&str>) -> Result<Self> {
-        match names {
-            [] | [_] => {
-                let found = format!("there is only one group, {:?}", names.concat());
-                return Err(Error::input(format!("{found}; a comparison needs at least two groups")));
-            }
-            _ if names.len() > MAX_GROUPS => {
-                let found = format!("there are {} groups, and the limit is {MAX_GROUPS}", names.len());
-                return Err(Error::input(format!("{found}; check that the column holds group names")));
-            }
-            _ => {}
+        if names.len() < 2 {
+            let found = format!("there is only one group, {:?}", names.concat());
+            return Err(Error::input(format!("{found}; a comparison needs at least two groups")));
+        }
+        if names.len() > MAX_GROUPS {
+            let found = format!("there are {} groups, and the limit is {MAX_GROUPS}", names.len());
+            return Err(Error::input(format!("{found}; check that the column holds group names")));
         }
         let size = |group: usize| indices.iter().filter(|&&index| index == group).count();
         if let Some(lone) = (0..names.len()).find(|&group| size(group) < 2) {
@@ -36,10 +33,8 @@ impl Groups {
         let named = |wanted: &str| names.iter().position(|name| name.to_lowercase() == wanted.trim().to_lowercase());
         let unknown =
             |wanted| Error::input(Refusal::UnknownGroup { wanted: String::from(wanted), groups: names.to_vec() });
-        let first = match reference {
-            Some(wanted) => Some(named(wanted).ok_or_else(|| unknown(wanted))?),
-            None => named("control"),
-        };
+        let first =
+            reference.map(|wanted| named(wanted).ok_or_else(|| unknown(wanted))).transpose()?.or(named("control"));
         let mut order: Vec<usize> = (0..names.len()).collect();
         order.sort_by(|&a, &b| natord::compare_ignore_case(&names[a], &names[b]));
         order.sort_by_key(|&group| Some(group) != first);

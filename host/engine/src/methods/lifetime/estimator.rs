@@ -38,13 +38,9 @@ pub struct BandBlock {
 }
 
 impl BandBlock {
-    pub(super) fn len(&self) -> usize {
-        self.pixels.len()
-    }
-
     /// Each pixel's intensity in all bands.
     pub fn brightness(&self) -> Vec<f32> {
-        (0..self.len()).map(|pixel| self.intensity[pixel..].iter().step_by(self.len()).sum()).collect()
+        (0..self.pixels.len()).map(|pixel| self.intensity[pixel..].iter().step_by(self.pixels.len()).sum()).collect()
     }
 
     /// Each band's share of that; NaN in a pixel without light.
@@ -75,13 +71,11 @@ impl<'a> Estimator<'a> {
         progress: &dyn Progress,
         mut sink: impl FnMut(BandBlock) -> Result<()>,
     ) -> Result<()> {
-        Scan::of(image).run(
-            |task| self.block(&image.channels, task),
-            |_, block| {
-                progress.step(block.len() as u64)?;
-                sink(block)
-            },
-        )
+        let solve = |task: &Task| self.block(&image.channels, task);
+        Scan::of(image).run(solve, |task, block| {
+            progress.step(task.pixels.len() as u64)?;
+            sink(block)
+        })
     }
 
     fn block(&self, channels: &Channels, task: &Task) -> Result<BandBlock> {

@@ -111,11 +111,8 @@ fn mean_decay(tiles: &[Sums], band: usize, samples: usize) -> Vec<f64> {
     let enough = broken_counts.iter().all(|&count| count <= 10.0 * whole_count);
     let mean = |(cell, broken_count): (usize, f64)| {
         let whole = total(&|sums| sums.whole[cell]);
-        if enough {
-            whole / whole_count
-        } else {
-            (whole + total(&|sums| sums.broken[cell])) / (whole_count + broken_count)
-        }
+        let (broken, broken_count) = if enough { (0.0, 0.0) } else { (total(&|sums| sums.broken[cell]), broken_count) };
+        (whole + broken) / (whole_count + broken_count)
     };
     cells.zip(broken_counts).map(mean).collect()
 }

@@ -32,7 +32,8 @@ impl Totals {
 
     /// Adds a block.
     pub fn add(&mut self, block: &BandBlock) {
-        let planes = block.intensity.chunks_exact(block.len()).zip(block.lifetime_ns.chunks_exact(block.len()));
+        let count = block.pixels.len();
+        let planes = block.intensity.chunks_exact(count).zip(block.lifetime_ns.chunks_exact(count));
         for (band, (intensities, lifetimes)) in self.bands.iter_mut().zip(planes) {
             for (&intensity, &lifetime) in intensities.iter().zip(lifetimes).filter(|(value, _)| value.is_finite()) {
                 band.intensity += f64::from(intensity);

@@ -7,7 +7,7 @@ use rand_pcg::Pcg64Mcg;
 use super::pool::{Pool, flat};
 use super::subspace::Subspace;
 use super::subspace::projector::{Moments, Projection, dot};
-use crate::numeric::{median, scale_rows};
+use crate::numeric::{finite_squares, median, scale_rows};
 use crate::pixels::sample::Reservoir;
 use crate::pixels::scan::Task;
 use crate::progress::Progress;
@@ -85,15 +85,10 @@ impl Part {
     fn of(rows: &mut [f32], subspace: &Subspace) -> Self {
         let (projector, sum_variance) = (&subspace.projector, subspace.summing.norm_squared());
         let channels = projector.noise.len();
-        let (mut lit, mut places, mut counted, mut missing, mut squares) = (Vec::new(), Vec::new(), 0, 0, 0.0);
-        for (place, row) in rows.chunks_exact_mut(channels).enumerate() {
+        let (mut lit, mut lit_rows, mut counted, mut missing, mut squares) = (Vec::new(), Vec::new(), 0, 0, 0.0);
+        for row in rows.chunks_exact_mut(channels) {
             let square = dot(row, row);
-            let finite = row.iter().filter(|value| value.is_finite());
-            squares += if square.is_normal() {
-                square.into()
-            } else {
-                finite.map(|&value| f64::from(value).powi(2)).sum::<f64>()
-            };
+            squares += if square.is_normal() { square.into() } else { finite_squares(row).1 };
             let projection = projector.project(row);
             (counted, missing) =
                 (counted + u64::from(projection.missing < channels), missing + projection.missing as u64);
@@ -101,13 +96,11 @@ impl Part {
             let variance = subspace.level.variance(sum, projection.residual.into()) * f64::from(projection.inflation);
             if sum > LIT * (variance * sum_variance).sqrt() {
                 lit.push(Lit { projection, sum, variance });
-                places.push(place * channels);
+                lit_rows.push(row);
             }
         }
-        let weighted = places
-            .iter()
-            .zip(&lit)
-            .map(|(&at, lit)| (&rows[at..at + channels], &lit.projection, lit.variance.recip() as f32));
+        let weighted =
+            lit_rows.iter().zip(&lit).map(|(row, lit)| (&**row, &lit.projection, lit.variance.recip() as f32));
         Self { moments: Moments::of(projector, weighted), lit, counted, missing, squares }
     }
 }

@@ -46,9 +46,8 @@ impl Pool {
 
     /// A scan of all inputs.
     pub fn scan<'a>(&'a self, stage: &'a str, progress: &'a dyn Progress) -> Scan<'a> {
-        Scan::pooled(&self.inputs)
-            .tasks_of(TILES_A_TASK * tile_pixels(self.channels().count()))
-            .watched(stage, progress)
+        let task_pixels = TILES_A_TASK * tile_pixels(self.channels().count());
+        Scan::pooled(&self.inputs).tasks_of(task_pixels).watched(stage, progress)
     }
 
     /// Draws pixels with a chance in proportion to their brightness, so that a small specimen on a

@@ -17,7 +17,7 @@ use nalgebra::DMatrix;
 use crate::Result;
 use crate::backend::{MapBlock, Placement, Workload};
 use crate::model::Model;
-use crate::numeric::lane_dot;
+use crate::numeric::{finite_squares, lane_dot};
 use crate::pixels::scan::{Task, tile_pixels};
 use crate::pixels::{Pixels, Scan};
 use pixel::{Estimate, PixelSolver};
@@ -43,8 +43,8 @@ struct Solved {
     abundance: Vec<f32>,
     errors: Vec<f32>,
     residual: Vec<f32>,
-    squares: f64,
-    squared_error: f64,
+    /// Of the values, and of the residual.
+    squares: (f64, f64),
 }
 
 impl Inversion<'_> {
@@ -54,16 +54,11 @@ impl Inversion<'_> {
         let solver = PixelSolver::new(&signatures, self.model.sum_to_one);
         if let Some(Noise::Poisson(photons)) = self.noise {
             let solve = |task: &Task| self.solve_weighted(&solver, photons, task);
-            Scan::of(self.pixels).run(
-                solve,
-                |task, Solved { abundance, errors, residual, squares, squared_error }| {
-                    let block = MapBlock { pixels: task.pixels.clone(), abundance: &abundance, residual: &residual };
-                    totals.add_abundances(&block);
-                    totals.squares += squares;
-                    totals.squared_error += squared_error;
-                    sink(&block, Some(&errors))
-                },
-            )?;
+            Scan::of(self.pixels).run(solve, |task, Solved { abundance, errors, residual, squares }| {
+                let block = MapBlock { pixels: task.pixels.clone(), abundance: &abundance, residual: &residual };
+                totals.add_block(&block, squares);
+                sink(&block, Some(&errors))
+            })?;
             return Ok(totals);
         }
 
@@ -73,17 +68,15 @@ impl Inversion<'_> {
         let backend = placement.open(self.pixels, Workload { passes: 1, rank: self.model.rank() })?;
         let mut errors = Vec::new();
         backend.invert(&signatures, self.model.rule(), &mut |block| {
-            totals.add_abundances(&block);
             errors.clear();
             for &error in usual_errors.iter().flatten() {
                 errors.extend(block.residual.iter().map(|rms| if rms.is_nan() { f32::NAN } else { error as f32 }));
             }
-            let (squares, squared_error) = match self.complete && !self.model.sum_to_one {
+            let squares = match self.complete && !self.model.sum_to_one {
                 true => squares_of_complete(&block, &gram, signatures.nrows()),
                 false => self.inspect(&block, &solver, &mut errors)?,
             };
-            totals.squares += squares;
-            totals.squared_error += squared_error;
+            totals.add_block(&block, squares);
             sink(&block, levels.map(|_| &errors[..]))
         })?;
         totals.backend = backend.name();
@@ -96,7 +89,7 @@ impl Inversion<'_> {
         let (mut residual, mut squares, mut squared_error) = (vec![f32::NAN; count], 0.0, 0.0);
         task.rows(|rows, tile| {
             for (pixel, values) in (tile.start - task.pixels.start..).zip(rows.chunks_exact(channels)) {
-                let (observed, own_squares) = observed_squares(values);
+                let (observed, own_squares) = finite_squares(values);
                 if observed == 0 {
                     continue;
                 }
@@ -110,7 +103,7 @@ impl Inversion<'_> {
                 squared_error += misfit;
             }
         })?;
-        Ok(Solved { abundance, errors, residual, squares, squared_error })
+        Ok(Solved { abundance, errors, residual, squares: (squares, squared_error) })
     }
 
     /// Reads a solved block's values again, for their squares and those of the residual. Pixels with
@@ -119,7 +112,7 @@ impl Inversion<'_> {
         let (channels, levels) = (self.pixels.channels.count(), self.noise.and_then(Noise::levels));
 
         let inspect_pixel = |values: &[f32]| {
-            let (observed, squares) = observed_squares(values);
+            let (observed, squares) = finite_squares(values);
             let levels = levels.filter(|_| (1..channels).contains(&observed));
             (observed, squares, levels.map(|levels| solver.standard_errors(levels, |at| values[at].is_finite())))
         };
@@ -140,12 +133,6 @@ impl Inversion<'_> {
         }
         Ok(sums)
     }
-}
-
-/// The number of finite values, and the sum of their squares.
-fn observed_squares(values: &[f32]) -> (usize, f64) {
-    let finite = values.iter().filter(|value| value.is_finite());
-    finite.fold((0, 0.0), |(count, sum), &value| (count + 1, sum + f64::from(value).powi(2)))
 }
 
 /// The squares of a block's values and of its residual. The residual of non-negative least squares

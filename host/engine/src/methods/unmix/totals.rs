@@ -58,7 +58,9 @@ impl Totals {
         self.squared_abundance.iter_mut().zip(&other.squared_abundance).for_each(|(sum, value)| *sum += value);
     }
 
-    pub(super) fn add_abundances(&mut self, block: &MapBlock) {
+    pub(super) fn add_block(&mut self, block: &MapBlock, (squares, squared_error): (f64, f64)) {
+        self.squares += squares;
+        self.squared_error += squared_error;
         self.pixels += block.residual.iter().filter(|residual| !residual.is_nan()).count() as u64;
         for (component, plane) in block.abundance.chunks_exact(block.pixels.len()).enumerate() {
             for abundance in plane.iter().filter(|value| !value.is_nan()).map(|&value| f64::from(value)) {

@@ -42,30 +42,25 @@ pub fn smallest(cloud: &Cloud, held: &DMatrix<f64>, seed: u64, progress: &dyn Pr
     progress.stage("Fitting the simplex", None);
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let starts: Vec<_> =
-        (0..STARTS).filter_map(|_| Simplex::with_vertices(vca::draw(&cloud.points, held, &mut random))).collect();
+        (0..STARTS).filter_map(|_| Simplex::with_vertices(vca::extremes(&cloud.points, held, &mut random).0)).collect();
     let trial_points = cloud.points.head(TRIAL_POINTS);
     let hinge = Hinge::new(&trial_points, fixed);
-    let judge = |(cost, simplex): (f64, Simplex)| {
-        (cost + implausibility(cloud, &edge::settle(&trial_points, &simplex, fixed), fixed), simplex)
-    };
+    let settled = |simplex: &Simplex| edge::settle(&trial_points, simplex, fixed);
+    let judge = |(cost, simplex): (f64, Simplex)| (cost + implausibility(cloud, &settled(&simplex), fixed), simplex);
     // Without pure pixels the cloud is a simplex with its corners cut off, and the cuts are the
     // faces of a second, inverted one. So each result is reflected, and tried as it is and as a start.
     let search = |start: Simplex| {
         let found = hinge.minimise(hinge.approach(start));
         let reflected = found.1.reflected(fixed);
         let enclosing = reflected.clone().filter(|_| fixed == 0).map(|simplex| hinge.enclose(simplex));
-        [Some(found), reflected.map(|start| hinge.minimise(start)), enclosing]
-            .into_iter()
-            .flatten()
-            .map(judge)
-            .collect::<Vec<_>>()
+        let tried = [Some(found), reflected.map(|start| hinge.minimise(start)), enclosing];
+        tried.into_iter().flatten().map(judge).collect::<Vec<_>>()
     };
     let mut trials: Vec<(f64, Simplex)> = starts.into_par_iter().flat_map(search).collect();
     trials.retain(|(score, _)| score.is_finite());
     trials.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (score, best) = trials.first().ok_or_else(|| flat(rank))?;
     // Where the pixels reach the faces of both orientations, the smaller one need not be the true one.
-    let settled = |simplex: &Simplex| edge::settle(&trial_points, simplex, fixed);
     let plausible = |other: &Simplex| {
         fixed == 0
             && implausibility(cloud, other, fixed) < implausibility(cloud, &settled(best), fixed) + AS_PLAUSIBLE

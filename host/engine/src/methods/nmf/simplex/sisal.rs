@@ -90,12 +90,8 @@ impl<'a> Hinge<'a> {
     fn cost(&self, faces: &DMatrix<f64>, rounding: f64) -> f64 {
         let hinge = |depth: f64| if depth < rounding { 0.5 * depth * depth / rounding } else { depth - 0.5 * rounding };
         let beyond = |face| {
-            self.clearance(faces, face)
-                .as_slice()
-                .iter()
-                .filter(|&&value| value < 0.0)
-                .map(|value| hinge(-value))
-                .sum::<f64>()
+            let clearance = self.clearance(faces, face);
+            clearance.as_slice().iter().filter(|&&value| value < 0.0).map(|value| hinge(-value)).sum::<f64>()
         };
         self.weight * (0..faces.nrows()).map(beyond).sum::<f64>() - faces.determinant().abs().ln()
     }

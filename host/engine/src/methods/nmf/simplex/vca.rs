@@ -13,7 +13,8 @@ const DISCOUNT: f64 = 4.0;
 const RADIUS: f64 = 2.5;
 
 /// For each free vertex, the point furthest along a random direction across the vertices so far.
-fn extremes(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> (DMatrix<f64>, Vec<usize>) {
+/// Gives the vertices, a column each, and those points.
+pub fn extremes(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> (DMatrix<f64>, Vec<usize>) {
     let rank = held.nrows();
     let mut vertices = held.clone().resize_horizontally(rank, 0.0);
     if held.ncols() == 0 && rank > 1 {
@@ -30,11 +31,6 @@ fn extremes(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> (DMa
     };
     let chosen = (held.ncols()..rank).map(choose).collect();
     (vertices, chosen)
-}
-
-/// The vertices of one random draw, a column each.
-pub fn draw(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> DMatrix<f64> {
-    extremes(points, held, random).0
 }
 
 /// The largest simplex of many draws. An extreme point owes part of its place to noise, so each

@@ -88,11 +88,8 @@ impl Subspace {
         } else {
             let level = Level::fit(&pixels, freedom);
             let ordinary = pixels.iter().map(|&(sum, _)| level.expected(sum)).sum::<f64>() / pixels.len() as f64;
-            let left_out = evidence
-                .eigenvalues
-                .get(rank - absent.len())
-                .map_or(1.0, |next| next / (ordinary * evidence.noise_edge));
-            (level, left_out.max(1.0))
+            let next = evidence.eigenvalues.get(rank - absent.len());
+            (level, next.map_or(1.0, |next| next / (ordinary * evidence.noise_edge)).max(1.0))
         };
         let channel_noise = (freedom > 0 && pixels.len() >= LEAST_PIXELS_FOR_AUTO)
             .then(|| variance.iter().map(|value| value.max(1e-6 * variance.mean()).sqrt()).collect());

@@ -139,12 +139,8 @@ pub fn measure(sample: &mut Sample, least_rank: usize, seed: u64, progress: &dyn
             SETTLED => round.lit(rank),
             _ => round.inliers(),
         };
-        let resting = evidence
-            .eigenvalues
-            .iter()
-            .zip(&before)
-            .enumerate()
-            .all(|(k, (now, before))| (now - before).abs() <= if k < rank { 0.005 } else { 0.05 } * now.max(1.0));
+        let tolerance = |k: usize| if k < rank { 0.005 } else { 0.05 } * evidence.eigenvalues[k].max(1.0);
+        let resting = (0..vectors).all(|k| (evidence.eigenvalues[k] - before[k]).abs() <= tolerance(k));
         if (resting && keep.is_none() && rounds >= ROUNDS.start) || rounds == ROUNDS.end {
             let projector = Projector::new(&projector.basis * rotation, projector.noise, &evidence.eigenvalues);
             return Ok(Spectrum { projector, evidence, variance });
