@@ -86,3 +86,20 @@ pub fn finite_squares(values: &[f32]) -> (usize, f64) {
     let finite = values.iter().filter(|value| value.is_finite());
     finite.fold((0, 0.0), |(count, sum), &value| (count + 1, sum + f64::from(value).powi(2)))
 }
+
+/// `weight` times the matrix of the integral of a curve's squared second derivative, from the gaps
+/// between its points. `[i][d]` is the entry in column `i`, `d` below the diagonal. Points that
+/// coincide or turn back add nothing.
+pub fn bending(gaps: &[f64], weight: f64) -> Vec<[f64; 3]> {
+    let mut bands = vec![[0.0; 3]; gaps.len() + 1];
+    for (first, (left, right)) in gaps.iter().zip(gaps.iter().skip(1)).enumerate() {
+        if (left * right).is_normal() && left * right > 0.0 {
+            let slope_change = [1.0 / left, -1.0 / left - 1.0 / right, 1.0 / right];
+            for (row, column) in (0..3).flat_map(|row| (0..=row).map(move |column| (row, column))) {
+                let product = slope_change[row] * slope_change[column];
+                bands[first + column][row - column] += weight * product * 2.0 / (left + right).abs();
+            }
+        }
+    }
+    bands
+}

@@ -7,6 +7,7 @@
 use rayon::prelude::*;
 
 use super::mean_curve;
+use crate::numeric::bending;
 
 /// Shorter curves are left as they are, and the mean fills their gaps.
 const LEAST_POINTS: usize = 5;
@@ -48,18 +49,8 @@ pub(super) fn departures(grid: &[f64], curves: &[Vec<f64>]) -> (Vec<f64>, Vec<Ve
 /// The matrix of the integral, on the grid scaled to a mean spacing of one.
 fn roughness(grid: &[f64]) -> Bands {
     let spacing = (grid[grid.len() - 1] - grid[0]) / (grid.len() - 1) as f64;
-    let mut bands = vec![[0.0; 3]; grid.len()];
-    for (first, points) in grid.windows(3).enumerate() {
-        // Points that nearly coincide would swamp the data's part of the equations.
-        let [left, right] = [points[1] - points[0], points[2] - points[1]].map(|gap| (gap / spacing).max(0.01));
-        let slope_change = [1.0 / left, -1.0 / left - 1.0 / right, 1.0 / right];
-        for column in 0..3 {
-            for row in column..3 {
-                bands[first + column][row - column] += slope_change[row] * slope_change[column] * 2.0 / (left + right);
-            }
-        }
-    }
-    bands
+    // Points that nearly coincide would swamp the data's part of the equations.
+    bending(&grid.windows(2).map(|pair| ((pair[1] - pair[0]) / spacing).max(0.01)).collect::<Vec<_>>(), 1.0)
 }
 
 fn best_penalty(roughness: &Bands, curves: &[Vec<f64>]) -> f64 {

@@ -7,10 +7,11 @@ use nalgebra::{DMatrix, DVector};
 
 use crate::array::Axis;
 use crate::methods::nncp::problem::Mode;
+use crate::numeric::bending;
 
 /// The symmetric five-band matrix `L` of the quadratic form `f' L f`.
 pub struct Roughness {
-    /// Entry `[i][d]` is `L[i][i - d]`. Empty without a penalty.
+    /// Entry `[i][d]` is `L[i + d][i]`. Empty without a penalty.
     bands: Vec<[f64; 3]>,
 }
 
@@ -34,24 +35,9 @@ impl Roughness {
     }
 
     fn at(places: &[f64], weight: f64) -> Self {
-        if weight == 0.0 {
-            return Self { bands: Vec::new() };
-        }
-        let mut bands = vec![[0.0; 3]; places.len()];
-        let mean_step = (places[places.len() - 1] - places[0]).abs() / (places.len() as f64 - 1.0);
-        for (first, window) in places.windows(3).enumerate() {
-            let (before, after) = (window[1] - window[0], window[2] - window[1]);
-            if !(before * after).is_normal() || before * after < 0.0 {
-                continue;
-            }
-            let stencil =
-                [1.0 / before, -1.0 / before - 1.0 / after, 1.0 / after].map(|slope| 2.0 * slope / (before + after));
-            let length = (before + after).abs() / (2.0 * mean_step);
-            for (i, j) in (0..3).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-                bands[first + i][i - j] += weight * length * stencil[i] * stencil[j];
-            }
-        }
-        Self { bands }
+        let gaps: Vec<f64> = places.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let mean_step = gaps.iter().sum::<f64>().abs() / gaps.len() as f64;
+        Self { bands: if weight == 0.0 { Vec::new() } else { bending(&gaps, weight / mean_step) } }
     }
 
     /// How far apart two positions can be and still be coupled.
@@ -60,7 +46,7 @@ impl Roughness {
     }
 
     pub fn entry(&self, i: usize, j: usize) -> f64 {
-        self.bands.get(i.max(j)).and_then(|bands| bands.get(i.abs_diff(j))).copied().unwrap_or(0.0)
+        self.bands.get(i.min(j)).and_then(|bands| bands.get(i.abs_diff(j))).copied().unwrap_or(0.0)
     }
 
     fn times(&self, spectrum: &DVector<f64>) -> DVector<f64> {
