@@ -109,21 +109,20 @@ impl Input {
 
     /// What was measured, and what was done unasked.
     pub fn notes(&self) -> Vec<String> {
-        let (mut notes, findings) = (Vec::new(), &self.findings);
+        let (mut notes, Findings { saturated_values, stack_shifts, jitter, .. }) = (Vec::new(), &self.findings);
         if let Some(level) = self.saturation() {
-            notes
-                .push(format!("{} saturated values, at {level} or above, count as missing", findings.saturated_values));
+            notes.push(format!("{saturated_values} saturated values, at {level} or above, count as missing"));
         }
         if !self.corrections.baseline_levels.is_empty() {
             let levels: Vec<_> =
                 self.corrections.baseline_levels.iter().map(|&level| (level as f32).to_string()).collect();
             notes.push(format!("subtracting a baseline of {} from the decays", levels.join(", ")));
         }
-        if !findings.stack_shifts.is_empty() {
-            let shifts: Vec<_> = findings.stack_shifts.iter().map(|by| format!("({:.2}, {:.2})", by.y, by.x)).collect();
+        if !stack_shifts.is_empty() {
+            let shifts: Vec<_> = stack_shifts.iter().map(|by| format!("({:.2}, {:.2})", by.y, by.x)).collect();
             notes.push(format!("the stacks lie (y, x) = {} pixels from the first", shifts.join(", ")));
         }
-        if let Some(jitter) = findings.jitter {
+        if let Some(jitter) = jitter {
             notes.push(format!(
                 "aligning decays that lie {:.2} ± {:.2} samples late; {} pixels could not be timed",
                 jitter.mean_samples, jitter.spread_samples, jitter.untimed_pixels

@@ -1,6 +1,6 @@
 //! Smoothed functional principal component analysis.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 
 use super::smooth;
 use crate::numeric::eigen;
@@ -51,8 +51,7 @@ impl Fpca {
             let index = modes.len();
             let mut function: Vec<f64> =
                 (0..grid.len()).map(|at| directions[(at, index)] / weights[at].sqrt()).collect();
-            let largest =
-                function.iter().fold(0.0_f64, |top, &value| if value.abs() > top.abs() { value } else { top });
+            let largest = function[DVector::from_column_slice(&function).iamax()];
             function.iter_mut().for_each(|value| *value *= largest.signum());
             // By integration rather than from the left vectors, so that equal curves tie exactly.
             let score = |curve: &Vec<f64>| (0..grid.len()).map(|at| curve[at] * function[at] * weights[at]).sum();

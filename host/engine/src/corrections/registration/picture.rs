@@ -14,7 +14,6 @@ const LARGEST_SIDE: usize = 1024;
 const MOST_PLANES: usize = 8;
 
 /// A grey image. NaN is missing.
-#[derive(Clone)]
 pub struct Picture {
     pub height: usize,
     pub width: usize,

@@ -20,7 +20,7 @@ pub struct Settings {
     pub statistic: Variant,
     /// Random assignments to draw where there are too many to count.
     pub permutations: usize,
-    /// The group that shifts are measured from . Without one it is `control`, or else the first by name.
+    /// The group that shifts are measured from. Without one it is `control`, or else the first by name.
     pub reference: Option<String>,
 }
 

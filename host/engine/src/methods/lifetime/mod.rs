@@ -39,9 +39,9 @@ use crate::{Error, Refusal, Result};
 /// What the user may fix instead of leaving it to the data.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Settings {
-    /// The time between laser pulses . Without one it is fitted, where decays last into the next pulse.
+    /// The time between laser pulses. Without one it is fitted, where decays last into the next pulse.
     pub period_ns: Option<f64>,
-    /// The number of Laguerre functions . Without one, that with the least expected error.
+    /// The number of Laguerre functions. Without one, that with the least expected error.
     pub order: Option<usize>,
 }
 

@@ -90,8 +90,8 @@ impl Part {
             let square = dot(row, row);
             squares += if square.is_normal() { square.into() } else { finite_squares(row).1 };
             let projection = projector.project(row);
-            (counted, missing) =
-                (counted + u64::from(projection.missing < channels), missing + projection.missing as u64);
+            counted += u64::from(projection.missing < channels);
+            missing += projection.missing as u64;
             let sum = projection.sum(&subspace.summing);
             let variance = subspace.level.variance(sum, projection.residual.into()) * f64::from(projection.inflation);
             if sum > LIT * (variance * sum_variance).sqrt() {
@@ -138,12 +138,9 @@ impl Cloud {
         let prior = DMatrix::identity(rank, rank) * 1e-3;
         let inverse_gram = (moments.gram + &prior).cholesky().ok_or_else(|| flat(rank))?.inverse();
         let patterns = (moments.cross + &subspace.projector.basis * prior) * inverse_gram;
-        let points = Points {
-            coordinates: DMatrix::from_fn(kept.len(), rank, |n, k| {
-                f64::from(kept[n].projection.coordinates[k]) / kept[n].sum
-            }),
-            noise: DVector::from_fn(kept.len(), |n, _| (kept[n].variance * subspace.misfit).sqrt() / kept[n].sum),
-        };
+        let coordinate = |n: usize, k: usize| f64::from(kept[n].projection.coordinates[k]) / kept[n].sum;
+        let noise = DVector::from_fn(kept.len(), |n, _| (kept[n].variance * subspace.misfit).sqrt() / kept[n].sum);
+        let points = Points { coordinates: DMatrix::from_fn(kept.len(), rank, coordinate), noise };
         let patterns = scale_rows(&patterns, &subspace.projector.noise);
         let impaired =
             kept.iter().filter(|pixel| pixel.projection.inflation > IMPAIRED).count() as f64 / kept.len() as f64;

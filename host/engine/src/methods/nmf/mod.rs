@@ -150,10 +150,8 @@ fn known_signatures(pool: &Pool, settings: &Settings) -> Result<DMatrix<f64>> {
         }
         signature.iter_mut().zip(&channels.observed).for_each(|(value, &cell)| *value = known.emission[cell]);
         if !signature.sum().is_normal() {
-            return Err(Error::input(format!(
-                "the known spectrum `{}` has no signal in the data's channels",
-                known.name
-            )));
+            let name = &known.name;
+            return Err(Error::input(format!("the known spectrum `{name}` has no signal in the data's channels")));
         }
         signature /= signature.sum();
     }

@@ -46,11 +46,9 @@ pub struct Evidence {
 
 impl Evidence {
     pub(super) fn new(search: &Search, found: &Found, below: Option<&Factors>) -> Self {
-        let rank = found.state.factors.rank();
-        let relative_error = (found.state.sums.squared_error / search.sample.energy()).sqrt();
         Self {
-            rank,
-            relative_error,
+            rank: found.state.factors.rank(),
+            relative_error: (found.state.sums.squared_error / search.sample.energy()).sqrt(),
             gain: below.map(|below| gain(search, below, &found.state)),
             core: CoreConsistency::new(search.problem, &found.state),
             split_half: found.split_half,

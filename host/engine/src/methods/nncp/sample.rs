@@ -97,10 +97,8 @@ impl Sample {
         let mut memory = vec![0.0; Solution::memory(rank, tile_pixels(channels))];
         let mut sums = Sums::zero(channels, rank);
         for owned in self.tiles() {
-            let tile = Tile {
-                planes: &owned.planes.chunks_exact(owned.stride()).collect::<Vec<_>>(),
-                pixels: 0..owned.pixels,
-            };
+            let planes: Vec<_> = owned.planes.chunks_exact(owned.stride()).collect();
+            let tile = Tile { planes: &planes, pixels: 0..owned.pixels };
             let solution = pass::solve(level, &mixing, &tile, &mut memory);
             pass::accumulate(level, &mixing, &tile, &solution, &mut sums.as_core());
             inspect(&tile, &solution);

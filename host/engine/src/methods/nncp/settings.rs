@@ -29,7 +29,7 @@ pub struct Settings {
     pub sum_to_one: bool,
     /// The most starts on each half of the sample; fewer run if they agree.
     pub restarts: usize,
-    /// The most passes over all pixels . Without one it is 200, or 1000 with AO-ADMM.
+    /// The most passes over all pixels. Without one it is 200, or 1000 with AO-ADMM.
     pub max_passes: Option<usize>,
 }
 

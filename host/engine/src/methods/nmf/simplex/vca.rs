@@ -37,10 +37,9 @@ pub fn extremes(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> 
 /// free vertex then moves to the mean of the points that noise cannot tell from it.
 pub fn denoised(points: &Points, held: &DMatrix<f64>, random: &mut impl Rng) -> DMatrix<f64> {
     let volume = |(vertices, _): &(DMatrix<f64>, _)| vertices.determinant().abs();
-    let first = extremes(points, held, random);
-    let draws = (1..DRAWS).map(|_| extremes(points, held, random));
-    let (mut vertices, chosen) =
-        draws.fold(first, |best, draw| if volume(&draw) > volume(&best) { draw } else { best });
+    let draws = (0..DRAWS).map(|_| extremes(points, held, random));
+    let largest = draws.reduce(|best, draw| if volume(&draw) > volume(&best) { draw } else { best });
+    let (mut vertices, chosen) = largest.expect("there are draws");
     let extremes = vertices.clone();
     for (k, point) in (held.ncols()..).zip(chosen) {
         let others = extremes.column_iter().enumerate().filter(|&(other, _)| other != k);

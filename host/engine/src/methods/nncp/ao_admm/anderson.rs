@@ -28,11 +28,10 @@ impl Anderson {
         for i in 0..turns.len() {
             gram[(i, i)] += 1e-10 * gram[(i, i)] + NOISE * NOISE + self.caution * moved.norm_squared();
         }
-        let shares =
-            gram.cholesky().map(|gram| gram.solve(&DVector::from_fn(turns.len(), |i, _| turns[i].dot(&moved))));
-        let leap = shares.filter(|shares| !shares.is_empty()).map(|shares| {
-            let earlier = self.history.iter().zip(&shares);
-            earlier.fold(next.clone(), |leap, ((earlier, _), &share)| leap - (&next - earlier) * share)
+        let right = DVector::from_fn(turns.len(), |i, _| turns[i].dot(&moved));
+        let leap = gram.cholesky().filter(|_| !turns.is_empty()).map(|gram| {
+            let (results, shares) = (self.history.iter().map(|(result, _)| result), gram.solve(&right));
+            results.zip(&shares).fold(next.clone(), |leap, (earlier, &share)| leap - (&next - earlier) * share)
         });
         if self.history.front().is_none_or(|(last, _)| (&next - last).amax() > DISTINCT) {
             self.history.push_front((next, moved));

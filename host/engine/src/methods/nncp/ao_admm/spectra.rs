@@ -39,11 +39,8 @@ impl Subproblem<'_> {
         let free = |r: usize| !self.locked[r];
         let mut system = Banded::from_fn(positions * rank, self.roughness.reach() * rank + rank - 1, |row, column| {
             let ((i, r), (j, q)) = ((row / rank, row % rank), (column / rank, column % rank));
-            match (free(r) && free(q), r == q) {
-                (true, true) => f64::from(i == j) * self.gram[(r, r)] + stiffness[r] * self.roughness.entry(i, j),
-                (true, false) => f64::from(i == j) * self.gram[(r, q)],
-                (false, _) => f64::from(row == column),
-            }
+            let bend = if r == q { stiffness[r] * self.roughness.entry(i, j) } else { 0.0 };
+            if free(r) && free(q) { f64::from(i == j) * self.gram[(r, q)] + bend } else { f64::from(row == column) }
         });
         let rho: Vec<f64> = (0..positions * rank)
             .map(|row| 0.3 * (self.gram[(row % rank, row % rank)] * system.diagonal(row)).sqrt())
