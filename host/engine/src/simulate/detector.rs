@@ -67,7 +67,7 @@ mod tests {
             let moment = |power| errors.clone().map(|error| error.powi(power)).sum::<f64>() / DRAWS as f64;
             let variance = f64::from(mean) + 16.0;
             for (power, expected) in [(1, 0.0), (2, variance), (3, mean.into())] {
-                let tolerance = 0.02 * variance.sqrt().powi(power);
+                let tolerance = 0.0085 * variance.sqrt().powi(power);
                 assert!((moment(power) - expected).abs() < tolerance, "moment {power} at {mean}");
             }
         }

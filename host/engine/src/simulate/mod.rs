@@ -162,7 +162,7 @@ mod tests {
                     (signal + clean * clean, noise + error * error, bias + error, count + 1.0);
             }
             let snr_db = 10.0 * f64::log10(signal / noise);
-            assert!((snr_db - 12.0).abs() < 0.2, "{kind:?}: {snr_db} dB after {count} values");
+            assert!((snr_db - 12.0).abs() < 0.028, "{kind:?}: {snr_db} dB after {count} values");
             assert!(bias.abs() < 4.0 * noise.sqrt(), "{kind:?}: bias {bias}");
         }
     }

@@ -76,8 +76,8 @@ mod tests {
             square += row[..1000].iter().map(|value| value * value).sum::<f32>() / 2e5;
             product += row.windows(7).map(|window| window[0] * window[6]).sum::<f32>() / 2e5;
         }
-        assert!((square - 1.0).abs() < 0.05, "{square}");
+        assert!((square - 1.0).abs() < 1.4e-3, "{square}");
         // Blurred white noise has the correlation exp(-(distance / 2 blur)²).
-        assert!((product - f32::exp(-1.0)).abs() < 0.05, "{product}");
+        assert!((product - f32::exp(-1.0)).abs() < 0.02, "{product}");
     }
 }

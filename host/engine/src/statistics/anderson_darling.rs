@@ -175,8 +175,8 @@ mod tests {
             let statistic = Statistic::new(&vec![1; sizes.iter().sum()], sizes, Variant::Right);
             let null = assignments::all(sizes, |ranked| statistic.of(ranked));
             let moment = |power| null.iter().map(|value| value.powi(power)).sum::<f64>() / null.len() as f64;
-            assert!((moment(1) - (sizes.len() - 1) as f64).abs() < 1e-9);
-            assert!((moment(2) - moment(1).powi(2) - variance(sizes)).abs() < 1e-9);
+            assert!((moment(1) - (sizes.len() - 1) as f64).abs() < 2e-14);
+            assert!((moment(2) - moment(1).powi(2) - variance(sizes)).abs() < 5e-14);
         }
     }
 

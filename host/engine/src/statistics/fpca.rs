@@ -100,8 +100,8 @@ mod tests {
         let fpca = Fpca::new(&grid, &curves, 0.95).unwrap();
         assert_eq!(fpca.modes.len(), 2);
         for (mode, size) in fpca.modes.iter().zip([3.0, 1.0]) {
-            assert!((mode.share - size * size / 10.0).abs() < 1e-3);
-            assert!(mode.scores.iter().all(|score| (score.abs() - size).abs() < 5e-3));
+            assert!((mode.share - size * size / 10.0).abs() < 1e-6);
+            assert!(mode.scores.iter().all(|score| (score.abs() - size).abs() < 2.7e-4));
         }
         assert_eq!(Fpca::new(&grid, &curves, 0.85).unwrap().modes.len(), 1);
     }

@@ -46,7 +46,7 @@ mod tests {
     #[test]
     fn the_peak_of_a_parabola_is_exact_on_an_uneven_grid() {
         let grid = [400.0, 436.0, 480.0, 500.0, 560.0];
-        assert!((peak(&grid, &grid.map(|x| -(x - 471.5_f64).powi(2))) - 471.5).abs() < 1e-9);
+        assert!((peak(&grid, &grid.map(|x| -(x - 471.5_f64).powi(2))) - 471.5).abs() < 5e-13);
         assert_eq!(peak(&grid, &grid), 560.0);
     }
 }

@@ -124,7 +124,7 @@ mod tests {
         let expected =
             &inverse * DVector::from_iterator(7, curve.map(|value| if value.is_nan() { 0.0 } else { value }));
         let (fitted, leverage) = fit(&roughness, 0.3, &curve);
-        assert!((0..7).all(|i| (fitted[i] - expected[i]).abs() + (leverage[i] - inverse[(i, i)]).abs() < 1e-10));
+        assert!((0..7).all(|i| (fitted[i] - expected[i]).abs() + (leverage[i] - inverse[(i, i)]).abs() < 5e-14));
     }
 
     #[test]
@@ -139,6 +139,6 @@ mod tests {
         let (_, smooth) = departures(&grid, &noisy);
         let error: f64 = smooth.iter().flatten().zip(truth.iter().flatten()).map(|(a, b)| (a - b).powi(2)).sum();
         let noise = 21.0 * 80.0 / 3.0;
-        assert!(error < 0.2 * noise, "{}", error / noise);
+        assert!(error < 0.14 * noise, "{}", error / noise);
     }
 }

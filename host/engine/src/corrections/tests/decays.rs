@@ -41,7 +41,7 @@ fn an_offset_is_subtracted_and_the_noise_around_it_is_kept() {
     };
     let clean = record([0.0; 2]);
     assert!(levels(&clean).is_empty());
-    assert_close(&rows(&corrected(&record([200.0, -3.0]), Corrections::default()).pixels), clean.values.slice(), 0.15);
+    assert_close(&rows(&corrected(&record([200.0, -3.0]), Corrections::default()).pixels), clean.values.slice(), 0.095);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn nothing_is_subtracted_without_clean_samples_before_the_pulse() {
 fn a_saved_baseline_serves_only_where_none_can_be_measured() {
     let saved = Corrections { baseline_levels: vec![9.0, 9.0], ..Corrections::default() };
     let levels = |start: f64| levels_after(&array(AXES, |at| 4.0 + light(at, at[3] as f64 - start)), saved.clone());
-    assert_close(&levels(20.0), &[4.0, 4.0], 0.01);
+    assert_close(&levels(20.0), &[4.0, 4.0], 3e-5);
     assert_close(&levels(0.0), &[9.0, 9.0], 0.0);
 }
 
@@ -70,7 +70,7 @@ fn light_left_from_the_previous_pulse_is_no_offset() {
         let brightness = 10.0 + 10.0 * at[0] as f64;
         2.0 + brightness * (0.02 + decay(at[3] as f64 - 30.0, 10.0)) + noise(&mut random)
     });
-    assert_close(&levels(&data), &[2.0; 2], 0.15);
+    assert_close(&levels(&data), &[2.0; 2], 0.03);
 }
 
 #[test]
@@ -81,14 +81,14 @@ fn dark_counts_are_found_after_the_bins_that_a_counter_leaves_empty() {
         let mean = 0.5 + (6.0 + 0.3 * at[0] as f64) * decay(at[3] as f64 - 40.0, 4.0);
         if at[3] < 18 { 0.0 } else { random.sample(Poisson::new(mean).unwrap()) }
     });
-    assert_close(&levels(&data), &[0.5; 2], 0.03);
+    assert_close(&levels(&data), &[0.5; 2], 1.7e-3);
 }
 
 #[test]
 fn each_pixel_can_lose_its_own_offset() {
     let data = array(AXES, |at| ((at[0] * 7 + at[1] * 3 + at[2]) % 11) as f64 + light(at, at[3] as f64 - 20.0));
     let pixels = corrected(&data, Corrections { baseline: Baseline::Pixel, ..Corrections::default() }).pixels;
-    assert_close(&rows(&pixels), clean().values.slice(), 0.02);
+    assert_close(&rows(&pixels), clean().values.slice(), 1e-4);
 }
 
 fn aligning(align: Align) -> Corrections {
@@ -104,7 +104,7 @@ fn jitter([y, x, ..]: [usize; 4]) -> f64 {
 fn jitter_is_undone_whatever_the_lifetime() {
     let data = array(AXES, |at| light(at, at[3] as f64 - 20.0 - jitter(at)));
     // The steepest edge rises by 35 in a sample, so this is a shift of under a tenth of one.
-    assert_close(&rows(&corrected(&data, aligning(Align::Jitter)).pixels), clean().values.slice(), 3.5);
+    assert_close(&rows(&corrected(&data, aligning(Align::Jitter)).pixels), clean().values.slice(), 2.4);
 }
 
 #[test]
@@ -112,9 +112,9 @@ fn clipped_peaks_are_timed_by_their_edges() {
     let data = array(AXES, |at| light(at, at[3] as f64 - 20.0 - jitter(at)).min(100.0));
     let corrections = Corrections { saturation: Saturation::Level(100.0), ..aligning(Align::Jitter) };
     let Input { pixels, findings, .. } = corrected(&data, corrections);
-    assert!(findings.saturated_values > 500 && findings.jitter.unwrap().untimed_pixels == 0, "{findings:?}");
+    assert!(findings.saturated_values > 540 && findings.jitter.unwrap().untimed_pixels == 0, "{findings:?}");
     let second_band = |rows: &[f32]| rows.chunks(SAMPLES).skip(1).step_by(2).flatten().copied().collect::<Vec<_>>();
-    assert_close(&second_band(&rows(&pixels)), &second_band(clean().values.slice()), 2.0);
+    assert_close(&second_band(&rows(&pixels)), &second_band(clean().values.slice()), 1.15);
 }
 
 #[test]
@@ -123,9 +123,9 @@ fn later_data_are_aligned_to_the_saved_time_origin() {
     let saved = corrected(&first, aligning(Align::Drift)).corrections;
     let later = array(AXES, |at| light(at, at[3] as f64 - 31.0 - at[0] as f64 / 15.0));
     let Input { pixels, findings, .. } = corrected(&later, saved);
-    assert!((findings.jitter.unwrap().mean_samples - 11.97).abs() < 0.03, "{findings:?}");
+    assert!((findings.jitter.unwrap().mean_samples - 11.97).abs() < 0.01, "{findings:?}");
     for (found, expected) in rows(&pixels).chunks(SAMPLES).zip(first.values.slice::<f32>().chunks(SAMPLES)) {
-        assert_close(&found[..80], &expected[..80], 1.0);
+        assert_close(&found[..80], &expected[..80], 0.28);
     }
 }
 
@@ -136,7 +136,7 @@ fn pixels_of_noise_are_not_aligned_into_a_pulse() {
         f64::from(at[0] >= 15) * light(at, at[3] as f64 - 20.0 - jitter(at)) + 3.0 * noise(&mut random)
     });
     let jitter = corrected(&data, aligning(Align::Jitter)).findings.jitter.unwrap();
-    assert!((570..=600).contains(&jitter.untimed_pixels), "{jitter:?}");
+    assert!((590..=600).contains(&jitter.untimed_pixels), "{jitter:?}");
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn bins_that_a_counter_leaves_empty_stay_empty() {
         let rows = rows(&corrected(&data, Corrections { baseline, ..aligning(Align::Jitter) }).pixels);
         for decay in rows.chunks(SAMPLES) {
             assert!((0..SAMPLES).all(|sample| !is_idle(sample) || decay[sample] == 0.0), "{decay:?}");
-            assert_close(&decay[8..20], &[0.0; 12], 0.02);
+            assert_close(&decay[8..20], &[0.0; 12], 5e-5);
         }
     }
 }

@@ -89,7 +89,7 @@ fn dark_flat_and_exposure_follow_their_formula() {
     };
     let stored = through_json(&corrections);
     assert_eq!(stored, corrections);
-    assert_close(&rows(&corrected(&data, stored).pixels), array(axes, light).values.slice(), 1e-4);
+    assert_close(&rows(&corrected(&data, stored).pixels), array(axes, light).values.slice(), 2e-5);
 }
 
 #[test]

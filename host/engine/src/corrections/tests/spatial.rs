@@ -46,7 +46,7 @@ fn shifts_are_found_to_a_tenth_of_a_pixel_though_the_stacks_differ() {
         shifts[0] = [0.0; 2];
         let found = corrected(&stacks(seed, size, scale, shifts, 0.1), registering()).findings.stack_shifts;
         for (found, [y, x]) in found.iter().zip(shifts) {
-            assert!((found.y - y).abs().max((found.x - x).abs()) < 0.1, "{found:?} for {y}, {x} in {size:?}");
+            assert!((found.y - y).abs().max((found.x - x).abs()) < 0.07, "{found:?} for {y}, {x} in {size:?}");
         }
     }
 }
@@ -62,7 +62,7 @@ fn registered_stacks_show_the_unshifted_scene_and_are_missing_beyond_their_edge(
         let covered = [true, y >= 3 && x < width - 5, y < height - 2 && x >= 2][stack];
         assert_eq!(found.is_finite(), covered, "stack {stack} at {y}, {x}");
         let inside = (5..height - 5).contains(&y) && (5..width - 5).contains(&x);
-        let tolerance = [0.0, 0.0, if inside { 0.04 } else { 0.5 }][stack];
+        let tolerance = [0.0, 0.0, if inside { 0.026 } else { 0.065 }][stack];
         let error = (found - expected).abs();
         assert!(!covered || error <= tolerance, "{found} for {expected} in stack {stack} at {y}, {x}");
     }
@@ -104,5 +104,5 @@ fn bins_average_the_pixels_that_are_included() {
     });
     let pixels = corrected(&data, Corrections { bin: side, ..Corrections::default() }).pixels;
     assert_eq!(pixels.shape.axes, expected.axes[1..]);
-    assert_close(&planes(&pixels), expected.values.slice(), 1e-6);
+    assert_close(&planes(&pixels), expected.values.slice(), 4e-7);
 }

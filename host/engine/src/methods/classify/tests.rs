@@ -29,7 +29,7 @@ fn separable_classes_and_constant_features_give_one_finite_optimum_from_any_star
     let far = Regression { coefficients: vec![vec![9.0, -4.0], vec![-7.0, 3.0], vec![0.0, 8.0]], ..regression.clone() };
     let again = fit(&examples, Some(&far));
     for (a, b) in regression.coefficients.concat().iter().zip(again.coefficients.concat()) {
-        assert!((a - b).abs() < 1e-6 && a.abs() < 20.0, "{a} against {b}");
+        assert!((a - b).abs() < 1e-11 && a.abs() < 6.0, "{a} against {b}");
     }
 }
 
@@ -40,7 +40,7 @@ fn only_folds_by_pixel_reward_recognising_a_sample() {
     let whole = fit(&examples, None);
     let accuracy = |by| examples.cross_validate(&whole, by, 0, &Silent).unwrap().accuracy();
     assert!(accuracy(Folds::Pixel) > 0.99);
-    assert!(accuracy(Folds::Sample) < 0.5);
+    assert!(accuracy(Folds::Sample) < 0.17);
 }
 
 #[test]

@@ -175,7 +175,7 @@ mod tests {
     #[test]
     fn null_cohorts_are_rejected_at_the_stated_level_and_shifted_ones_nearly_always() {
         let level = rejected(1000, 0.0);
-        assert!((0.025..=0.065).contains(&level), "{level}");
-        assert!(rejected(100, 12.0) >= 0.95);
+        assert!((0.037..=0.057).contains(&level), "{level}");
+        assert!(rejected(100, 12.0) >= 0.99);
     }
 }

@@ -29,8 +29,8 @@ fn the_recursions_are_convolutions_with_the_closed_form_laguerre_functions() {
     for (period, earlier) in [(None, 0), (Some(110), 12)] {
         let trace = Pulse { response: gaussian(12.0), delay: 0.0, period }.trace(SAMPLES).decayed(p);
         let plain = |decay: &dyn Fn(usize) -> f64| convolved(&gaussian(12.0), decay, period.unwrap_or(0), earlier);
-        assert!(distance(trace.window(), &plain(&first)) < 1e-9);
-        assert!(distance(trace.next_laguerre(p).window(), &plain(&second)) < 1e-9);
+        assert!(distance(trace.window(), &plain(&first)) < 1e-16);
+        assert!(distance(trace.next_laguerre(p).window(), &plain(&second)) < 1e-16);
     }
 }
 
@@ -39,7 +39,7 @@ fn a_delay_moves_the_pulse_without_widening_it() {
     for delay in [-9.3, -0.5, 0.25, 7.8] {
         let trace = Pulse { response: gaussian(12.0), delay, period: None }.trace(SAMPLES);
         let expected: Vec<f64> = gaussian(32.0 + delay)[20..].to_vec();
-        assert!(distance(trace.window(), &expected) < 2e-3, "{delay}");
+        assert!(distance(trace.window(), &expected) < 1.5e-3, "{delay}");
     }
 }
 
@@ -52,8 +52,8 @@ fn the_moments_reach_beyond_the_window_and_ignore_a_background() {
         let decay: Vec<f64> = decay.iter().map(|value| value + 0.2).collect();
         let mut expansion = Expansion::new(&trace, 0.8 * lifetime, &weights, true);
         let [area, moment] = expansion.grow_to(6).moments.each_ref().map(|filter| dot(filter, &decay));
-        assert!((area - 3.0).abs() < 3e-3, "{lifetime}: {area}");
-        assert!((lifetime_of_mean_index(moment / area) / lifetime - 1.0).abs() < 3e-3, "{lifetime}");
+        assert!((area - 3.0).abs() < 1.2e-4, "{lifetime}: {area}");
+        assert!((lifetime_of_mean_index(moment / area) / lifetime - 1.0).abs() < 2.2e-4, "{lifetime}");
     }
 }
 
@@ -68,8 +68,8 @@ fn a_signature_is_described_band_by_band_with_a_delay_each() {
     let signature = [band(0.7, 1.0, 12.0), band(0.3, 6.0, 17.4), vec![0.0; SAMPLES]].concat();
     let bands = describe(&signature, &channels, &Response::sampled([gaussian(12.0)], None)).unwrap();
     for (band, (share, lifetime_ns)) in bands.iter().zip([(0.7, 1.0), (0.3, 6.0)]) {
-        assert!((band.share - share).abs() < 1e-4, "{band:?}");
-        assert!((band.lifetime_ns.unwrap() / lifetime_ns - 1.0).abs() < 0.01, "{band:?}");
+        assert!((band.share - share).abs() < 1e-7, "{band:?}");
+        assert!((band.lifetime_ns.unwrap() / lifetime_ns - 1.0).abs() < 1.5e-3, "{band:?}");
     }
     assert_eq!((bands[2].share, bands[2].lifetime_ns), (0.0, None));
 }

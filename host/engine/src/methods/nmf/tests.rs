@@ -44,7 +44,7 @@ fn every_rank_is_found_with_its_signatures() {
         let truth = peaks(48, rank);
         let fit = fitted(mixtures(&truth, 4000, |_| 1e-3), Rank::Auto).unwrap();
         assert_eq!(fit.model.rank(), rank);
-        assert!(error(&truth, &fit) < 0.05, "rank {rank}: {}", error(&truth, &fit));
+        assert!(error(&truth, &fit) < 0.029, "rank {rank}: {}", error(&truth, &fit));
         assert_eq!(fit.warnings, [], "rank {rank}");
         fit.model.validate().unwrap();
     }
@@ -56,7 +56,7 @@ fn each_channel_has_its_own_noise_measured() {
     let fit = fitted(mixtures(&peaks(40, 3), 5000, noise), Rank::Auto).unwrap();
     assert_eq!(fit.model.rank(), 3);
     for (channel, measured) in fit.model.noise.unwrap().into_iter().enumerate() {
-        assert!((measured / noise(channel) - 1.0).abs() < 0.06, "channel {channel}: {measured}");
+        assert!((measured / noise(channel) - 1.0).abs() < 0.026, "channel {channel}: {measured}");
     }
 }
 
@@ -65,7 +65,7 @@ fn data_without_noise_have_their_exact_rank() {
     let truth = peaks(30, 3);
     let fit = fitted(mixtures(&truth, 3000, |_| 0.0), Rank::Auto).unwrap();
     assert_eq!(fit.model.rank(), 3);
-    assert!(error(&truth, &fit) < 0.01, "{}", error(&truth, &fit));
+    assert!(error(&truth, &fit) < 3.5e-3, "{}", error(&truth, &fit));
     let refusal = fitted(mixtures(&truth, 3000, |_| 0.0), Rank::Fixed(4)).unwrap_err();
     assert!(matches!(refusal, Error::Input { refusal: Refusal::Flat { rank: 4 }, .. }), "{refusal}");
 }
@@ -77,7 +77,7 @@ fn a_few_channels_suffice() {
         let given = if channels == rank { Rank::Fixed(rank) } else { Rank::Auto };
         let fit = fitted(mixtures(&truth, 3000, |_| 2e-3), given).unwrap();
         assert_eq!((fit.model.rank(), fit.model.noise.is_some()), (rank, channels > rank));
-        assert!(error(&truth, &fit) < 0.04, "{channels} channels at rank {rank}: {}", error(&truth, &fit));
+        assert!(error(&truth, &fit) < 0.034, "{channels} channels at rank {rank}: {}", error(&truth, &fit));
     }
 }
 
@@ -89,9 +89,9 @@ fn known_spectra_are_held_and_the_rest_learned() {
         let settings = Settings { method, known: (0..held).map(known).collect(), ..Settings::default() };
         let fit = fit(&[mixtures(&truth, 4000, |_| 1e-3)], &settings, 0, &Silent).unwrap();
         assert_eq!(fit.model.rank(), 3);
-        assert!(error(&truth, &fit) < 0.05, "{method:?} with {held}: {}", error(&truth, &fit));
+        assert!(error(&truth, &fit) < 0.032, "{method:?} with {held}: {}", error(&truth, &fit));
         let first = fit.model.components.iter().find(|component| component.name == "dye 0").unwrap();
-        assert!(first.signature.iter().zip(truth.column(0)).all(|(found, truth)| (found - truth).abs() < 1e-12));
+        assert!(first.signature.iter().zip(truth.column(0)).all(|(found, truth)| (found - truth).abs() < 4e-16));
     }
 }
 

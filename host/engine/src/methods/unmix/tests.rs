@@ -22,7 +22,7 @@ fn the_weighted_fit_meets_the_conditions_of_the_poisson_optimum() {
                 // The likelihood is level along a component in use, and falls along any other.
                 let slope: f64 = (0..40).map(|at| signature[at] * (f64::from(counts[at]) / fitted[at] - 1.0)).sum();
                 let slope = slope / signature.sum();
-                assert!(slope < 2e-3 && (slope > -2e-3 || abundance < 1e-3), "rank {rank}: {slope} at {abundance}");
+                assert!(slope < 5e-4 && (slope > -5e-4 || abundance < 1e-3), "rank {rank}: {slope} at {abundance}");
             }
         }
     }
@@ -33,9 +33,9 @@ fn abundances_that_sum_to_one_have_the_errors_of_one_unknown() {
     let signatures = DMatrix::from_column_slice(3, 2, &[4.0, 1.0, 0.0, 0.0, 1.0, 3.0]);
     let errors = PixelSolver::new(&signatures, true).standard_errors(&[2.0; 3], |_| true);
     // The one unknown multiplies the difference of the signatures, whose norm is 5.
-    assert!(errors.iter().all(|error| (error - 2.0 / 5.0).abs() < 1e-5), "{errors:?}");
+    assert!(errors.iter().all(|error| (error - 2.0 / 5.0).abs() < 5e-9), "{errors:?}");
     let estimate = PixelSolver::new(&signatures, true).most_likely(&[5.0, 1.0, 2.0], &[COUNTED; 3]);
-    assert!((estimate.abundances.iter().sum::<f64>() - 1.0).abs() < 1e-5);
+    assert!((estimate.abundances.iter().sum::<f64>() - 1.0).abs() < 1e-7);
 }
 
 #[test]

@@ -71,7 +71,7 @@ mod tests {
             let mut solution = right.clone();
             banded.solve(solution.as_mut_slice());
             let dense = DMatrix::from_fn(size, size, entry) + DMatrix::identity(size, size) * 12.0;
-            assert!((dense * solution - right).amax() < 1e-12);
+            assert!((dense * solution - right).amax() < 2e-14);
         }
     }
 }

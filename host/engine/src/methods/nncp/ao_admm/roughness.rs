@@ -76,10 +76,10 @@ mod tests {
     #[test]
     fn a_straight_line_over_uneven_wavelengths_is_smooth_and_scale_does_not_matter() {
         let roughness = Roughness::at(&UNEVEN, 1.0);
-        assert!(roughness.penalty(&DMatrix::from_fn(5, 1, |i, _| 2.0 + UNEVEN[i])).abs() < 1e-12);
+        assert!(roughness.penalty(&DMatrix::from_fn(5, 1, |i, _| 2.0 + UNEVEN[i])).abs() < 1e-16);
         let by_index = DMatrix::from_fn(5, 1, |i, _| 2.0 + i as f64);
-        assert!(roughness.penalty(&by_index) > 1e-3);
-        assert!((roughness.penalty(&(&by_index * 1e6)) / roughness.penalty(&by_index) - 1.0).abs() < 1e-9);
+        assert!(roughness.penalty(&by_index) > 2e-3);
+        assert!((roughness.penalty(&(&by_index * 1e6)) / roughness.penalty(&by_index) - 1.0).abs() < 4e-14);
     }
 
     #[test]
@@ -89,7 +89,7 @@ mod tests {
         let nudged =
             |i: usize, by: f64| roughness.penalty(&DMatrix::from_fn(5, 1, |j, _| spectrum[j] + by * f64::from(i == j)));
         for (i, half) in roughness.half_gradient(&spectrum).iter().enumerate() {
-            assert!(((nudged(i, 1e-6) - nudged(i, -1e-6)) / 4e-6 - half).abs() < 1e-6);
+            assert!(((nudged(i, 1e-6) - nudged(i, -1e-6)) / 4e-6 - half).abs() < 2e-10);
         }
     }
 }
