@@ -1,5 +1,7 @@
 //! Small pieces of arithmetic that several parts share.
 
+use std::iter::Sum;
+
 use nalgebra::{DMatrix, DVector, RealField};
 
 /// The middle one of the finite values, or the upper of two; `None` if there is none.
@@ -48,10 +50,10 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// The sum of products, in a power of two of lanes. They let it vectorise, with the same bits on
+/// The sum of products, in a fixed number of lanes. They let it vectorise, with the same bits on
 /// every instruction set.
 #[inline(always)]
-pub fn lane_dot<T: RealField + Copy + From<f32>, const LANES: usize>(a: &[f32], b: &[f32]) -> T {
+pub fn lane_dot<T: RealField + Copy + From<f32> + Sum, const LANES: usize>(a: &[f32], b: &[f32]) -> T {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     let mut sums = [T::from(0.0); LANES];
     for (a, b) in a.iter().zip(b) {
@@ -59,12 +61,8 @@ pub fn lane_dot<T: RealField + Copy + From<f32>, const LANES: usize>(a: &[f32], 
             sums[lane] += T::from(a[lane]) * T::from(b[lane]);
         }
     }
-    for half in (0..LANES.ilog2()).rev().map(|power| 1 << power) {
-        for lane in 0..half {
-            sums[lane] += sums[lane + half];
-        }
-    }
-    a_rest.iter().zip(b_rest).fold(sums[0], |sum, (&a, &b)| sum + T::from(a) * T::from(b))
+    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| T::from(a) * T::from(b));
+    sums.into_iter().sum::<T>() + rest.sum::<T>()
 }
 
 /// The Gram matrix and right side of weighted least squares, from each observation's terms, weight and value.
