@@ -46,6 +46,7 @@ pub fn eigen(matrix: DMatrix<f64>) -> (Vec<f64>, DMatrix<f64>) {
 }
 
 /// The sum of products.
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -66,6 +67,7 @@ pub fn lane_dot<T: RealField + Copy + From<f32> + Sum, const LANES: usize>(a: &[
 }
 
 /// The Gram matrix and right side of weighted least squares, from each observation's terms, weight and value.
+#[inline]
 pub fn normal_equations<const R: usize>(rows: impl Iterator<Item = ([f64; R], f64, f64)>) -> ([[f64; R]; R], [f64; R]) {
     let (mut gram, mut projection) = ([[0.0; R]; R], [0.0; R]);
     for (terms, weight, value) in rows {
@@ -80,6 +82,7 @@ pub fn normal_equations<const R: usize>(rows: impl Iterator<Item = ([f64; R], f6
 }
 
 /// The number of finite values, and the sum of their squares.
+#[inline]
 pub fn finite_squares(values: &[f32]) -> (usize, f64) {
     let finite = values.iter().filter(|value| value.is_finite());
     finite.fold((0, 0.0), |(count, sum), &value| (count + 1, sum + f64::from(value).powi(2)))
