@@ -138,3 +138,16 @@ impl Error {
         }
     }
 }
+
+/// Returns an input error if the condition holds. It takes a format string with its arguments, or any [`Refusal`].
+#[macro_export]
+macro_rules! refuse_if {
+    ($condition:expr, $text:literal $(, $argument:expr)* $(,)?) => {
+        $crate::refuse_if!($condition, format!($text $(, $argument)*))
+    };
+    ($condition:expr, $refusal:expr $(,)?) => {
+        if $condition {
+            return Err($crate::Error::input($refusal));
+        }
+    };
+}

@@ -7,6 +7,7 @@
 pub mod analysis;
 pub mod array;
 pub mod backend;
+mod choice;
 pub mod corrections;
 mod error;
 pub mod message;

@@ -23,7 +23,7 @@ use fluomix_core::pass::Mixing;
 use fluomix_engine::backend::{Backend, BlockSink, Cpu, MapBlock, Placement, Processor, Rule, Sums, Workload};
 use fluomix_engine::message::set_to;
 use fluomix_engine::pixels::Pixels;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, choice, message};
 use nalgebra::DMatrix;
 use parking_lot::Mutex;
 
@@ -31,31 +31,18 @@ use self::chunks::{Budget, Chunks};
 use self::shader::{DEFERRED, EXCLUDED, Product};
 use self::workspace::Workspace;
 
-/// Where the user wants passes to run.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    serde::Serialize,
-    strum::IntoStaticStr,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Choice {
-    /// The GPU where it should be faster, start-up and upload counted; otherwise the CPU.
-    #[default]
-    Auto,
-    /// The CPU.
-    Cpu,
-    /// Any graphics adapter.
-    Gpu,
+choice! {
+    /// Where the user wants passes to run.
+    #[derive(Default)]
+    pub enum Choice {
+        /// The GPU where it should be faster, start-up and upload counted; otherwise the CPU.
+        #[default]
+        Auto,
+        /// The CPU.
+        Cpu,
+        /// Any graphics adapter.
+        Gpu,
+    }
 }
 
 /// Places passes on the back end that suits the user's choice and the work.

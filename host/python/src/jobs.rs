@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fluomix_engine::analysis::Analysis;
 use fluomix_engine::corrections::{Input, Saturation};
 use fluomix_engine::workflows::{self, map_abundances};
-use fluomix_engine::{Error, with_dtype};
+use fluomix_engine::{refuse_if, with_dtype};
 use fluomix_io::experiment::Experiment;
 use fluomix_io::input::{self, Data, response};
 use fluomix_report::Report;
@@ -92,9 +92,10 @@ pub fn nmf(py: Python, sources: Vec<Bound<PyAny>>, keywords: Keywords) -> PyResu
         (keywords.nmf()?, keywords.data("irf")?, keywords.references()?, keywords.input()?);
     let (general, watchers) = keywords.finish(&options.read.memory)?;
     call::run(py, (&general, &watchers), |context, _| {
-        if sources.iter().any(|source| source.path().is_some() != sources[0].path().is_some()) {
-            return Err(Error::input("the inputs mix files and arrays; give all as the one or the other"));
-        }
+        refuse_if!(
+            sources.iter().any(|source| source.path().is_some() != sources[0].path().is_some()),
+            "the inputs mix files and arrays; give all as the one or the other"
+        );
         let response = irf.as_ref().map(|irf| response::load(irf, None)).transpose()?;
         let (inputs, mut maps) = (input::load_all(&sources, &options, context.progress)?, Kept::default());
         let references = known.load(&inputs[0].pixels.channels, context.progress)?;

@@ -9,7 +9,7 @@ use fluomix_engine::methods::unmix::Noise;
 use fluomix_engine::pixels::{Channels, Pixels, Stored};
 use fluomix_engine::progress::Silent;
 use fluomix_engine::workflows::unmix;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use fluomix_gpu::Choice;
 use fluomix_io::experiment::{Reference, Settings};
 use fluomix_io::input::{self, Data, references};
@@ -70,9 +70,7 @@ impl Clipping {
 }
 
 fn refuse_unsupported(asked: &Settings, saved: &Corrections, backend: Choice) -> Result<()> {
-    if backend == Choice::Gpu {
-        return Err(Error::input("the chunks of a Dask array are solved on the processor; leave out backend="));
-    }
+    refuse_if!(backend == Choice::Gpu, "the chunks of a Dask array are solved on the processor; leave out backend=");
     let in_force = Corrections {
         dark: saved.dark.clone().filter(|_| asked.dark.is_none()),
         flat: saved.flat.clone().filter(|_| asked.flat.is_none()),

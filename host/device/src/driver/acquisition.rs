@@ -11,7 +11,7 @@ use std::time::Duration;
 use fluomix_core::protocol::{Answer, Refusal, Report, Request, Scan, Source, Status};
 use fluomix_core::stream::{self, Learning, Lesson};
 use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 
 use super::sequencer::Sequencer;
 use super::{Fault, Link, Port, Update, models, upload_requests};
@@ -66,9 +66,7 @@ pub struct Acquisition<P: Port> {
 impl<P: Port> Acquisition<P> {
     /// Prepares to scan over a link that has been greeted. [`Self::poll`] does the rest.
     pub fn new(link: Link<P>, plan: Plan, model: Model) -> Result<Self> {
-        if plan.width == 0 || plan.height == 0 {
-            return Err(Error::input("a frame needs at least one pixel"));
-        }
+        refuse_if!(plan.width == 0 || plan.height == 0, "a frame needs at least one pixel");
         let last_id = getrandom::u32().map_err(Error::failed)? as u16;
         let (kernel, model) = (models::kernel(&model)?, Arc::new(model));
         Ok(Self {

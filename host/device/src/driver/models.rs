@@ -6,7 +6,7 @@ use fluomix_engine::corrections::{Baseline, Corrections, Saturation};
 use fluomix_engine::message::setting;
 use fluomix_engine::model::{Component, Method, Model};
 use fluomix_engine::pixels::Channels;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use fluomix_firmware::pattern;
 
 /// Spreads a value a channel over the digitiser's samples, one a cell. The others get zero.
@@ -23,12 +23,13 @@ pub fn kernel(model: &Model) -> Result<Box<stream::Model>> {
     if channels.cells() > stream::MAX_SAMPLES {
         return Err(unfit(&stream::Unfit::Samples(channels.cells())));
     }
-    if model.sum_to_one {
-        return Err(Error::input(message![
+    refuse_if!(
+        model.sum_to_one,
+        message![
             "the model does not fit the device: it cannot make abundances sum to one; fit a model without ",
             setting("sum_to_one")
-        ]));
-    }
+        ]
+    );
     let streaming = model.corrections.for_device(channels)?;
     let signatures =
         model.components.iter().flat_map(|component| on_cells(channels, component.signature.iter().copied()));
@@ -75,9 +76,7 @@ pub fn intensity(channels: Channels, pre_pulse: usize) -> Model {
 /// The lesson with the finest bins that the device has room for.
 pub fn lesson(channels: &Channels, rank: usize, spread: u32, seed: u64) -> Result<Lesson> {
     let most = stream::MAX_RANK.min(channels.count());
-    if !(1..=most).contains(&rank) {
-        return Err(Error::input(format!("the device learns 1 to {most} components from these samples, not {rank}")));
-    }
+    refuse_if!(!(1..=most).contains(&rank), "the device learns 1 to {most} components from these samples, not {rank}");
     match &channels.modes[..] {
         [outer, inner] if outer.len > 1 && inner.len > 1 && Lesson::most_bins(outer.len) > 1 => {
             let bin = inner.len.div_ceil(Lesson::most_bins(outer.len));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fluomix_engine::message::setting;
 use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use probe_rs::config::Registry;
 use probe_rs::flashing::{self, DownloadOptions, ElfLoader, ElfOptions};
 use probe_rs::probe::list::Lister;
@@ -70,9 +70,7 @@ impl Target {
     pub fn attach(probe: Probe) -> Result<Self> {
         let mut target = probe.attach(CHIP, Permissions::new()).map_err(failure)?;
         let id = target.core(0).and_then(|mut core| core.read_word_32(ID_REGISTER)).map_err(failure)? & 0xfff;
-        if id != STM32H72X_ID {
-            return Err(Error::input(format!("the chip on this probe has the ID {id:#05x}, so it is no {CHIP}")));
-        }
+        refuse_if!(id != STM32H72X_ID, "the chip on this probe has the ID {id:#05x}, so it is no {CHIP}");
         Ok(Self(target))
     }
 

@@ -1,22 +1,20 @@
 //! The loop that joins a source of pixels to the page.
 
-use fluomix_engine::Result;
 use fluomix_engine::progress::Progress;
+use fluomix_engine::{Result, choice};
 use serde::Serialize;
-use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 use super::Server;
 use crate::driver::Update;
 
-/// Where signatures are learned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumMessage, EnumString, IntoStaticStr, VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Learner {
-    /// NNCP on the microcontroller, from a binned sample of a frame
-    Device,
-    /// SISAL on this computer, from the raw decays that the link has time for
-    Host,
+choice! {
+    /// Where signatures are learned.
+    pub enum Learner {
+        /// NNCP on the microcontroller, from a binned sample of a frame
+        Device,
+        /// SISAL on this computer, from the raw decays that the link has time for
+        Host,
+    }
 }
 
 /// What the user can ask for on the page.

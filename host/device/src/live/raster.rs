@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fluomix_core::protocol::{pixel_bytes, unpack};
 use fluomix_core::stream::Pixel;
 use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use serde::Serialize;
 
 use crate::driver::Update;
@@ -86,17 +86,16 @@ impl Raster {
             Update::Pixels(_) => return Err(Error::input("the recording holds pixels that do not fit their model")),
             Update::Lost(count) => *count as usize,
         };
-        if count > self.area() - self.cursor {
-            return Err(Error::input("the recording holds more pixels than fit in a frame"));
-        }
+        refuse_if!(count > self.area() - self.cursor, "the recording holds more pixels than fit in a frame");
         self.totals.frames += u64::from(self.cursor == 0 && count > 0);
         match update {
             Update::Frame => self.cursor = 0,
             Update::Model(model) => {
                 self.cells.truncate(self.cursor);
-                if self.cells.iter().any(|cell| *cell != Cell::Lost) {
-                    return Err(Error::input("the recording changes its model within a frame"));
-                }
+                refuse_if!(
+                    self.cells.iter().any(|cell| *cell != Cell::Lost),
+                    "the recording changes its model within a frame"
+                );
                 self.model = Arc::clone(model);
             }
             Update::Pixels(bytes) => {

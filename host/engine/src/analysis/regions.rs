@@ -6,7 +6,7 @@ use crate::array::AxisKind;
 use crate::backend::MapBlock;
 use crate::corrections::{Frame, Squares};
 use crate::pixels::Shape;
-use crate::{Error, Result};
+use crate::{Error, Result, refuse_if};
 
 /// The largest label. Labels are read as `f32`, which holds whole numbers exactly up to here.
 const LARGEST_LABEL: f32 = 16_777_215.0;
@@ -57,9 +57,7 @@ impl Regions {
         }
         let runs = plane.chunk_by(|a, b| a == b).map(|run| run[0] as u32);
         let labels: Vec<u32> = runs.filter(|&label| label != 0).collect::<BTreeSet<_>>().into_iter().collect();
-        if labels.is_empty() {
-            return Err(Error::input("the label image is zero everywhere; give each region a number from 1 up"));
-        }
+        refuse_if!(labels.is_empty(), "the label image is zero everywhere; give each region a number from 1 up");
 
         let (height, width) = (shape.len(AxisKind::Y), shape.len(AxisKind::X));
         let binned = plane.len().div_ceil(height * width) * height.div_ceil(bin) * width.div_ceil(bin);

@@ -1,7 +1,7 @@
 //! An n-dimensional array with labelled axes, as a reader gives it.
 
 mod axis;
-mod choice;
+
 mod curve;
 mod labelled;
 mod reorder;

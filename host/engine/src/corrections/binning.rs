@@ -7,19 +7,17 @@ use crate::array::AxisKind;
 use crate::message::setting;
 use crate::pixels::scan::tile_pixels;
 use crate::pixels::{Grain, Layout, PixelSource, Pixels, Shape, ranges, read_turned, split_at_multiples};
-use crate::{Error, Result, message};
+use crate::{Result, message, refuse_if};
 
 /// Averages squares of `side` by `side` pixels. Those at the right and bottom edges may be smaller.
 ///
 /// Excluded pixels take no part. A value that is missing in any other pixel of the square is missing
 /// in the mean: leaving out one channel's clipped values alone would bend the spectrum.
 pub fn bin(pixels: Pixels, side: usize) -> Result<Pixels> {
-    if pixels.shape.axis(AxisKind::X).or(pixels.shape.axis(AxisKind::Y)).is_none() {
-        return Err(Error::input(message![
-            "binning needs an image, and the data have no y or x axis; leave out ",
-            setting("bin")
-        ]));
-    }
+    refuse_if!(
+        pixels.shape.axis(AxisKind::X).or(pixels.shape.axis(AxisKind::Y)).is_none(),
+        message!["binning needs an image, and the data have no y or x axis; leave out ", setting("bin")]
+    );
     let mut shape = pixels.shape.clone();
     for axis in shape.axes.iter_mut().filter(|axis| matches!(axis.kind, Some(AxisKind::Y | AxisKind::X))) {
         axis.len = axis.len.div_ceil(side);

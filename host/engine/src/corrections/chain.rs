@@ -11,7 +11,7 @@ use super::{binning, registration, shading};
 use crate::message::setting;
 use crate::pixels::{Pixels, Scale, scaled};
 use crate::progress::Progress;
-use crate::{Error, Result, message};
+use crate::{Error, Result, message, refuse_if};
 
 /// Measures what the corrections need, and gives pixels that apply them as they are read.
 ///
@@ -83,11 +83,10 @@ impl Base {
         corrections.frames().try_for_each(|(name, frame)| frame.check_places(name, &shape))?;
         let scales = corrections.scales(&channels);
         channels.observed.retain(|&cell| (scales[cell].offset + scales[cell].gain).is_finite());
-        if channels.observed.is_empty() {
-            return Err(Error::input(
-                "no channel is left: all are cut off, blocked by a filter or missing in the dark level",
-            ));
-        }
+        refuse_if!(
+            channels.observed.is_empty(),
+            "no channel is left: all are cut off, blocked by a filter or missing in the dark level"
+        );
         let mask = mask.map(|mask| Exclusion::by_mask(mask, &shape)).transpose()?;
         let scales = vec![Scale::IDENTITY; scales.len()];
         Ok(Self { raw: Pixels { channels, shape, source }, scales, saturation: f32::INFINITY, mask })

@@ -8,7 +8,7 @@ use super::layer::layer;
 use crate::pixels::scan::Task;
 use crate::pixels::{Layout, Pixels, Scan, Shape, split_at_multiples};
 use crate::progress::Progress;
-use crate::{Error, Result};
+use crate::{Result, refuse_if};
 
 /// Which pixels are excluded. The flags repeat if there are more pixels than flags.
 #[derive(Clone)]
@@ -19,9 +19,10 @@ impl Exclusion {
     pub fn by_mask(mask: &Frame, shape: &Shape) -> Result<Self> {
         let excluded: Arc<[bool]> =
             mask.single_plane("mask", shape)?.iter().map(|&value| value == 0.0 || value.is_nan()).collect();
-        if !excluded.contains(&false) {
-            return Err(Error::input("the mask is zero everywhere; it must be non-zero at the pixels to keep"));
-        }
+        refuse_if!(
+            !excluded.contains(&false),
+            "the mask is zero everywhere; it must be non-zero at the pixels to keep"
+        );
         Ok(Self(excluded))
     }
 
@@ -45,12 +46,11 @@ impl Exclusion {
         };
         let tiles = Scan::of(pixels).watched("Applying the threshold", progress).collect(judge)?;
         let brightest = tiles.iter().map(|(_, brightest)| *brightest).fold(f64::MIN, f64::max);
-        if brightest < threshold {
-            return Err(Error::input(format!(
-                "the threshold of {threshold} excludes every pixel: the brightest adds up to {}; lower it",
-                brightest as f32
-            )));
-        }
+        refuse_if!(
+            brightest < threshold,
+            "the threshold of {threshold} excludes every pixel: the brightest adds up to {}; lower it",
+            brightest as f32
+        );
         Ok(Self(tiles.into_iter().flat_map(|(excluded, _)| excluded).collect()))
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::array::{Array, Axis, AxisKind};
 use crate::numeric::finite_mean;
 use crate::pixels::{Channels, Layout, PixelSource, Shape, Stored};
-use crate::{Error, Result};
+use crate::{Error, Result, refuse_if};
 
 /// The most values in a frame. Frames are held in memory, and models store them.
 const MAX_VALUES: usize = 1 << 28;
@@ -51,9 +51,7 @@ impl Frame {
     /// Matches the axes of `image` to those of the data, given in stored order. `name` says what
     /// the image is for. Repeated exposures, along a frame axis that the data lack, are averaged.
     pub fn new(name: &str, image: &Array, data: &[Axis]) -> Result<Self> {
-        if image.values.len() > MAX_VALUES {
-            return Err(Error::input(format!("the {name} has more than {MAX_VALUES} values; give fewer planes")));
-        }
+        refuse_if!(image.values.len() > MAX_VALUES, "the {name} has more than {MAX_VALUES} values; give fewer planes");
         let data = extents(data);
         let mut image = image.clone();
         let repeats = name_axes(&mut image.axes, &data).map_err(|cause| {
@@ -82,9 +80,10 @@ impl Frame {
     /// Checks that the frame is whole, and that the data have the modes that it varies along.
     pub(super) fn check_modes(&self, name: &str, channels: &Channels) -> Result<()> {
         let len = self.modes.iter().chain(&self.places).try_fold(1_usize, |len, axis| len.checked_mul(axis.1));
-        if len != Some(self.values.len()) || self.values.is_empty() {
-            return Err(Error::input(format!("the {name} is damaged: its values do not fill its axes")));
-        }
+        refuse_if!(
+            len != Some(self.values.len()) || self.values.is_empty(),
+            "the {name} is damaged: its values do not fill its axes"
+        );
         let modes = extents(&channels.modes);
         if self.modes.iter().all(|mode| modes.contains(mode)) { Ok(()) } else { Err(misfit(name, &self.modes, &modes)) }
     }

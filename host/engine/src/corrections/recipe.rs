@@ -8,7 +8,7 @@ use super::decay::{Align, Baseline, runs};
 use super::frame::Frame;
 use super::saturation::Saturation;
 use crate::pixels::{Channels, Scale};
-use crate::{Error, Result};
+use crate::{Error, Result, refuse_if};
 
 /// The corrections that belong to an instrument and its use, as a model stores them.
 ///
@@ -147,24 +147,22 @@ impl Corrections {
         let cells = channels.cells();
         let lists = self.sensitivity.factors().map(|(name, factors)| (name, factors.len()));
         for (name, len) in lists.into_iter().chain([("reference decay", self.reference_decay.len())]) {
-            if len != 0 && len != cells {
-                return Err(Error::input(format!("the {name} has {len} values, but the data have {cells} channels")));
-            }
+            refuse_if!(len != 0 && len != cells, "the {name} has {len} values, but the data have {cells} channels");
         }
         if !self.baseline_levels.is_empty() && !cells.is_multiple_of(self.baseline_levels.len()) {
             let bands = self.baseline_levels.len();
             return Err(Error::input(format!("a baseline for {bands} bands does not fit {cells} channels")));
         }
         let samples = runs::samples(channels).unwrap_or(cells);
-        if self.baseline_window.as_ref().is_some_and(|window| window.is_empty() || window.end > samples) {
-            return Err(Error::input(format!("the baseline's window does not lie within the {samples} time samples")));
-        }
-        if self.bin == 0 {
-            return Err(Error::input("the bin size is 0; it must be 1 or more"));
-        }
-        if self.threshold.is_some_and(|threshold| !threshold.is_finite()) {
-            return Err(Error::input("the threshold must be a finite number"));
-        }
+        refuse_if!(
+            self.baseline_window.as_ref().is_some_and(|window| window.is_empty() || window.end > samples),
+            "the baseline's window does not lie within the {samples} time samples"
+        );
+        refuse_if!(self.bin == 0, "the bin size is 0; it must be 1 or more");
+        refuse_if!(
+            self.threshold.is_some_and(|threshold| !threshold.is_finite()),
+            "the threshold must be a finite number"
+        );
         self.frames().try_for_each(|(name, frame)| frame.check_modes(name, channels))
     }
 
@@ -223,12 +221,11 @@ impl Corrections {
     pub fn for_device(&self, channels: &Channels) -> Result<Streaming> {
         self.validate(channels)?;
         let unsupported = self.unsupported_on_device();
-        if !unsupported.is_empty() {
-            return Err(Error::input(format!(
-                "the device cannot apply these corrections of the model: {}; fit a model without them",
-                unsupported.join(", ")
-            )));
-        }
+        refuse_if!(
+            !unsupported.is_empty(),
+            "the device cannot apply these corrections of the model: {}; fit a model without them",
+            unsupported.join(", ")
+        );
         let scales = self.scales(channels);
         Ok(Streaming {
             scales: channels.observed.iter().map(|&cell| scales[cell]).collect(),

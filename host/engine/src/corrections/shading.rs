@@ -4,7 +4,7 @@ use super::Frame;
 use super::layer::layer;
 use crate::numeric::finite_mean;
 use crate::pixels::{Layout, Pixels, split_at_multiples};
-use crate::{Error, Result};
+use crate::{Result, refuse_if};
 
 /// A flat field with a mean up to this holds gains, not counts.
 const LARGEST_MEAN_GAIN: f64 = 2.0;
@@ -30,11 +30,10 @@ pub fn flat_field(image: Frame, dark: Option<&Frame>) -> Result<Frame> {
             *value = if alive { (f64::from(*value) / scale) as f32 } else { f32::NAN };
         }
     }
-    if flat.values.iter().all(|value| value.is_nan()) {
-        return Err(Error::input(
-            "the flat field is no brighter than the dark level; give a raw image of an even target, or gains near 1",
-        ));
-    }
+    refuse_if!(
+        flat.values.iter().all(|value| value.is_nan()),
+        "the flat field is no brighter than the dark level; give a raw image of an even target, or gains near 1"
+    );
     Ok(flat)
 }
 

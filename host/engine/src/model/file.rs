@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::mixture::Model;
-use crate::{Error, Result};
+use crate::{Error, Result, refuse_if};
 
 const FORMAT: &str = "fluomix-model";
 /// Rises when a release writes something that an earlier one would misread.
@@ -34,15 +34,12 @@ impl Model {
         // their numbers from a `Value` but not from text.
         let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
         let header = Header::deserialize(&document).map_err(damaged)?;
-        if header.format != FORMAT {
-            return Err(Error::input("this is no fluomix model; give the model.json from an output folder"));
-        }
-        if !(1..=VERSION).contains(&header.version) {
-            return Err(Error::input(format!(
-                "the model has format version {}, and this release reads up to version {VERSION}; update fluomix",
-                header.version
-            )));
-        }
+        refuse_if!(header.format != FORMAT, "this is no fluomix model; give the model.json from an output folder");
+        refuse_if!(
+            !(1..=VERSION).contains(&header.version),
+            "the model has format version {}, and this release reads up to version {VERSION}; update fluomix",
+            header.version
+        );
         let model = Self::deserialize(&document).map_err(damaged)?;
         model.validate()?;
         Ok(model)

@@ -5,15 +5,16 @@ use crate::array::AxisKind;
 use crate::message::setting;
 use crate::pixels::{Channels, Pixels};
 use crate::progress::Progress;
-use crate::{Error, Result, message};
+use crate::{Error, Result, message, refuse_if};
 
 impl Model {
     /// This model on the channels that both it and `data` observe.
     /// Data on other bands or with another time step are refused.
     pub fn restricted_to(&self, data: &Channels) -> Result<Self> {
         let (own, rank) = (&self.channels, self.rank());
-        if !own.same_grid(data) {
-            return Err(Error::input(message![
+        refuse_if!(
+            !own.same_grid(data),
+            message![
                 "the model does not match the data\n  model: {own}\n  data:  {data}\n",
                 "use a model from the same instrument settings, or check ",
                 setting("axes"),
@@ -21,8 +22,8 @@ impl Model {
                 setting("bands"),
                 " and ",
                 setting("dt_ns")
-            ]));
-        }
+            ]
+        );
         let shared: Vec<_> =
             (0..own.count()).filter(|&at| data.observed.binary_search(&own.observed[at]).is_ok()).collect();
         if shared.len() < rank.clamp(1, own.count()) {

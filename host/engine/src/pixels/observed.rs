@@ -7,7 +7,7 @@ use super::stored::Stored;
 use super::view::Pixels;
 use crate::array::Array;
 use crate::progress::Progress;
-use crate::{Error, Result};
+use crate::{Result, refuse_if};
 
 impl Pixels {
     /// An array's pixels, uncorrected, without the cells that hold no value.
@@ -37,9 +37,7 @@ impl Pixels {
             (start, tiles) = (end, 256);
         }
         self.channels.observed.retain(|cell| empty.binary_search(cell).is_err());
-        if self.channels.observed.is_empty() {
-            return Err(Error::input("every value is missing, saturated or masked"));
-        }
+        refuse_if!(self.channels.observed.is_empty(), "every value is missing, saturated or masked");
         Ok(self)
     }
 

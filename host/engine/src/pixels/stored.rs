@@ -9,7 +9,7 @@ use super::layout::{Channels, Shape, ranges};
 use super::transpose::{BLOCK, transpose};
 use crate::array::{Array, Dtype, Element, Values};
 use crate::message::setting;
-use crate::{Error, Result, message, with_dtype};
+use crate::{Error, Result, message, refuse_if, with_dtype};
 
 /// How one cell's stored values become measurements: `(value - offset) * gain`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,9 +66,7 @@ impl Stored {
                 ", in stored order, from: y x z frame sample excitation emission time"
             ]));
         }
-        if array.values.is_empty() {
-            return Err(Error::input(format!("the array has shape {:?}, so it holds no values", array.shape())));
-        }
+        refuse_if!(array.values.is_empty(), "the array has shape {:?}, so it holds no values", array.shape());
         let (places, modes) =
             axes.split_at(axes.partition_point(|(axis, _)| axis.kind.is_some_and(|kind| !kind.is_channel())));
 

@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::smooth;
 use crate::numeric::eigen;
-use crate::{Error, Result};
+use crate::{Result, refuse_if};
 
 /// Departures below this share of the mean's size are rounding.
 const ROUNDING: f64 = 1e-12;
@@ -39,9 +39,10 @@ impl Fpca {
         let weights = quadrature(grid);
         let weighted =
             DMatrix::from_fn(curves.len(), grid.len(), |curve, at| departures[curve][at] * weights[at].sqrt());
-        if weighted.iter().any(|value| !value.is_finite()) {
-            return Err(Error::input("the curves hold values too large to analyse; rescale them"));
-        }
+        refuse_if!(
+            weighted.iter().any(|value| !value.is_finite()),
+            "the curves hold values too large to analyse; rescale them"
+        );
         let (singular, directions) = principal_directions(weighted);
         let varies = singular[0] > ROUNDING * mean.iter().fold(0.0, |largest, value| value.abs().max(largest));
         let total: f64 = singular.iter().map(|value| (value / singular[0]).powi(2)).sum();

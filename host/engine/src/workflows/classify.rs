@@ -11,7 +11,7 @@ use crate::methods::classify::{Examples, Folds, MAX_EXAMPLES, Validation};
 use crate::methods::lifetime::{self, Response};
 use crate::methods::nmf;
 use crate::model::{Classifier, Features, MAX_CLASSES, Method, Model, Regression};
-use crate::{Error, Result, message};
+use crate::{Error, Result, message, refuse_if};
 
 /// What turns pixels into features. It sees no class.
 pub enum Basis {
@@ -64,9 +64,10 @@ impl Lesson {
     pub fn check(&self) -> Result<()> {
         Error::unless(self.penalty > 0.0 && self.penalty.is_finite(), "penalty", self.penalty, "above 0")?;
         let count = self.classes.len();
-        if !(2..=MAX_CLASSES).contains(&count) {
-            return Err(Error::input(format!("a classifier needs 2 to {MAX_CLASSES} classes, and there are {count}")));
-        }
+        refuse_if!(
+            !(2..=MAX_CLASSES).contains(&count),
+            "a classifier needs 2 to {MAX_CLASSES} classes, and there are {count}"
+        );
         let is_alone = |&class: &usize| self.labels.iter().filter(|&&other| other == class).count() < 2;
         match (0..count).find(is_alone).filter(|_| self.folds == Folds::Sample).map(|class| &self.classes[class]) {
             Some(name) => Err(Error::input(message![

@@ -13,7 +13,7 @@ use crate::model::Rank;
 use crate::pixels::{Grain, Layout, PixelSource, Survey, read_turned};
 use crate::progress::Silent;
 use crate::simulate::{Kind, Scene, Settings, scene};
-use crate::{Error, Result, methods};
+use crate::{Result, methods, refuse_if};
 
 const CHUNK: usize = 250;
 
@@ -34,9 +34,7 @@ impl PixelSource for Chunked {
             return read_turned(self, layout, cells, pixels, out);
         }
         let chunks = pixels.end.div_ceil(CHUNK) - pixels.start / CHUNK;
-        if self.decoded.fetch_add(chunks, Relaxed) + chunks > self.sound {
-            return Err(Error::input("a chunk is damaged"));
-        }
+        refuse_if!(self.decoded.fetch_add(chunks, Relaxed) + chunks > self.sound, "a chunk is damaged");
         self.inner.read(layout, cells, pixels, out)
     }
 }

@@ -1,7 +1,7 @@
 //! Stacks placed on one grid of excitations by emission bands.
 
 use fluomix_engine::array::{Array, Axis, AxisKind, volume};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use itertools::{Itertools, iproduct};
 
 use super::file::Entry;
@@ -64,12 +64,11 @@ pub fn assemble<'a>(stacks: &[Stack<'a>], memory: &Memory) -> Result<(Array, Vec
     stacks.iter().try_for_each(|stack| check_alike(first, stack))?;
     let (excitation, emission) = (shared_axis(stacks, AxisKind::Excitation)?, shared_axis(stacks, AxisKind::Emission)?);
     let recorded: usize = stacks.iter().map(|stack| stack.slices().len()).sum();
-    if excitation.len * emission.len > SPARSEST * recorded {
-        return Err(Error::input(format!(
-            "the stacks share hardly any of their {} bands; give bands that are alike the same emission_nm",
-            emission.len
-        )));
-    }
+    refuse_if!(
+        excitation.len * emission.len > SPARSEST * recorded,
+        "the stacks share hardly any of their {} bands; give bands that are alike the same emission_nm",
+        emission.len
+    );
 
     let mut slices: Vec<Option<Slice>> = vec![None; excitation.len * emission.len];
     let mut places = Vec::new();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use fluomix_engine::array::AxisKind;
 use fluomix_engine::corrections::{Align, Baseline, Saturation};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use serde::Deserialize;
 
 use super::corrections::{Reference, Settings};
@@ -101,9 +101,10 @@ impl File {
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::input(format!("cannot be read ({error}); check the path")))?;
-        if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::input("is over 4 MiB, too large for an experiment file; name its files by patterns"));
-        }
+        refuse_if!(
+            bytes.len() as u64 > MAX_BYTES,
+            "is over 4 MiB, too large for an experiment file; name its files by patterns"
+        );
         let mut file = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         file.paths().for_each(|path| *path = folder.join(&path));
@@ -121,9 +122,7 @@ impl File {
             )));
         }
         let file: Self = toml::from_str(text).map_err(refuse)?;
-        if file.stacks.is_empty() {
-            return Err(Error::input("it has no [[stack]]; add one that names the image files"));
-        }
+        refuse_if!(file.stacks.is_empty(), "it has no [[stack]]; add one that names the image files");
         Ok(file)
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use fluomix_engine::array::{Array, AxisKind, Curve};
 use fluomix_engine::corrections::Sensitivity;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 
 use super::assemble::Slice;
 use super::file::Numbers;
@@ -30,9 +30,7 @@ pub fn calibrate(
             _ => None,
         });
     }
-    if recorded.iter().all(Option::is_none) {
-        return Err(Error::input("every band lies below its stack's cut_on_nm; give both in nm"));
-    }
+    refuse_if!(recorded.iter().all(Option::is_none), "every band lies below its stack's cut_on_nm; give both in nm");
     let samples = array.axis(AxisKind::Time).map_or(1, |axis| axis.len);
     array.unrecorded.extend((0..slices.len() * samples).filter(|cell| recorded[cell / samples].is_none()));
     array.unrecorded.sort_unstable();
@@ -126,9 +124,10 @@ fn read_fractions(path: &Path) -> Result<Curve> {
         _ => return Err(Error::input("it must have two columns: the wavelength in nm, and a fraction or percentage")),
     };
     let peak = peak(&curve);
-    if !(peak > 0.0 && peak <= 100.0 * LARGEST_FRACTION) {
-        return Err(Error::input(format!("its highest value is {peak}; give fractions up to 1, or percentages")));
-    }
+    refuse_if!(
+        !(peak > 0.0 && peak <= 100.0 * LARGEST_FRACTION),
+        "its highest value is {peak}; give fractions up to 1, or percentages"
+    );
     if peak > LARGEST_FRACTION {
         curve.values.iter_mut().for_each(|value| *value /= 100.0);
     }

@@ -1,7 +1,7 @@
 //! One `[[stack]]`, read and labelled.
 
 use fluomix_engine::array::{Array, Axis, AxisKind};
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use itertools::Itertools;
 
 use super::file::{Entry, Wavelengths};
@@ -67,13 +67,12 @@ impl<'a> Stack<'a> {
         let mut array = read::open_stack(&files, &options)?;
         drop_single_positions(&mut array);
         name_plain_stack(&mut array, emission_nm.as_ref().map(Vec::len));
-        if array.axes.iter().any(|axis| axis.kind.is_none()) {
-            return Err(Error::input(format!(
-                "it has {}; list emission_nm, one for each band, or name the axes in stored order, \
+        refuse_if!(
+            array.axes.iter().any(|axis| axis.kind.is_none()),
+            "it has {}; list emission_nm, one for each band, or name the axes in stored order, \
                  as in axes = [\"emission\", \"y\", \"x\"]",
-                read::describe(&array)
-            )));
-        }
+            read::describe(&array)
+        );
         for (kind, nm) in [(AxisKind::Emission, &emission_nm), (AxisKind::Excitation, &excitation_nm)] {
             let len = array.axis(kind).map_or(1, |axis| axis.len);
             if let Some(nm) = nm.as_ref().filter(|nm| nm.len() != len) {

@@ -11,7 +11,7 @@ use fluomix_engine::model::{Component, MAX_RANK, Method, Model};
 use fluomix_engine::pixels::Channels;
 use fluomix_engine::progress::Progress;
 use fluomix_engine::workflows::unmix;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use serde::Serialize;
 
 use super::data::{self, Data};
@@ -60,12 +60,10 @@ impl Options {
 }
 
 fn read_library(folder: &Path, bands: &Axis, progress: &dyn Progress) -> Result<Vec<Known>> {
-    if bands.wavelengths_nm.is_none() {
-        return Err(Error::input(message![
-            "matching a library needs the data's wavelengths; give ",
-            setting("emission_nm")
-        ]));
-    }
+    refuse_if!(
+        bands.wavelengths_nm.is_none(),
+        message!["matching a library needs the data's wavelengths; give ", setting("emission_nm")]
+    );
     let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries
         .map_err(|error| Error::input(message!["{error}; ", setting("library"), " takes a folder of spectra"]))?;

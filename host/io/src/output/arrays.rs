@@ -4,7 +4,7 @@ use fluomix_engine::array::{Array, AxisKind, Dtype, Element, volume};
 use fluomix_engine::message::setting;
 use fluomix_engine::pixels::Shape;
 use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result, message, with_dtype};
+use fluomix_engine::{Result, message, refuse_if, with_dtype};
 use itertools::iproduct;
 
 use super::ome::{Channel, Image};
@@ -24,16 +24,11 @@ pub fn write_npy(mut file: OutputFile, array: &Array, progress: &dyn Progress) -
 /// Unrecorded cells become NaN, as in [`write_npy`]. OME has no 64-bit integers, so those become floats.
 pub fn write_ome_tiff(mut file: OutputFile, array: &Array, progress: &dyn Progress) -> Result<()> {
     use AxisKind::*;
-    if array.axes.iter().any(|axis| axis.kind.is_none()) {
-        return Err(Error::input(message![
-            "OME-TIFF needs to know what each axis is; name them with ",
-            setting("axes"),
-            ", or save as .npy"
-        ]));
-    }
-    if array.axis(Sample).is_some() {
-        return Err(Error::input("OME-TIFF has no sample axis; save as .npy"));
-    }
+    refuse_if!(
+        array.axes.iter().any(|axis| axis.kind.is_none()),
+        message!["OME-TIFF needs to know what each axis is; name them with ", setting("axes"), ", or save as .npy"]
+    );
+    refuse_if!(array.axis(Sample).is_some(), "OME-TIFF has no sample axis; save as .npy");
     let wavelengths = |kind| match array.axis(kind) {
         Some(axis) => (0..axis.len).map(|index| Some(axis.wavelengths_nm.as_ref()?[index])).collect(),
         None => vec![None],

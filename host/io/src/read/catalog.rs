@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use fluomix_engine::array::{Array, Axis};
 use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -77,9 +77,7 @@ impl<'a> Catalog<'a> {
 
     /// The part that the options name, or else the only one that can be meant.
     pub fn choice(&self, options: &Options) -> Result<Option<usize>> {
-        if self.parts.is_empty() {
-            return Err(Error::input("it holds no image and no array of real numbers; export the data as one"));
-        }
+        refuse_if!(self.parts.is_empty(), "it holds no image and no array of real numbers; export the data as one");
         if let Some(name) = &options.var {
             return self.find(name).map(Some);
         }

@@ -3,7 +3,7 @@
 use std::fmt::Arguments;
 
 use fluomix_engine::array::Dtype;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 
 /// Axes in one array.
 pub const AXES: usize = 32;
@@ -39,9 +39,7 @@ pub fn product(lengths: impl IntoIterator<Item = usize>) -> Option<usize> {
 /// The number of values in an array of this shape, if it is within the limits.
 pub fn count(shape: &[usize], dtype: Dtype) -> Result<usize> {
     at_most(shape.len(), AXES, format_args!("the array has {} axes, past the limit of {AXES}", shape.len()))?;
-    if shape.contains(&0) {
-        return Err(Error::input(format!("the array has shape {shape:?}, so it holds no values")));
-    }
+    refuse_if!(shape.contains(&0), "the array has shape {shape:?}, so it holds no values");
     let bytes = product(shape.iter().copied().chain([dtype.size()]));
     bytes.filter(|&bytes| bytes as u64 <= ARRAY_BYTES).map(|bytes| bytes / dtype.size()).ok_or_else(|| {
         Error::input(format!(
@@ -59,12 +57,11 @@ pub fn decoded_count(shape: &[usize], dtype: Dtype, stored: usize, ratio: u64) -
 
 /// Refuses `stored` bytes that claim to hold too many `decoded` ones.
 pub fn expansion(stored: usize, decoded: u64, ratio: u64) -> Result<()> {
-    if decoded > FREE_EXPANSION_BYTES.max((stored as u64).saturating_mul(ratio)) {
-        return Err(Error::input(format!(
-            "{stored} bytes claim to expand to {decoded}, past the limit of {ratio} times; the file is damaged or \
+    refuse_if!(
+        decoded > FREE_EXPANSION_BYTES.max((stored as u64).saturating_mul(ratio)),
+        "{stored} bytes claim to expand to {decoded}, past the limit of {ratio} times; the file is damaged or \
              all but empty"
-        )));
-    }
+    );
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::message::{Message, setting};
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, refuse_if};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -145,14 +145,14 @@ fn name_axes(array: &mut Array, names: &[AxisKind]) -> Result<()> {
         let (given, has) = (names.len(), describe(array));
         return Err(refusal("axes", format!("has {given} names, but the array has {has}; give one for each axis")));
     }
-    if !array.unrecorded.is_empty()
-        && named.iter().zip(names).any(|(&index, &name)| array.axes[index].kind != Some(name))
-    {
-        return Err(Error::input(message![
+    refuse_if!(
+        !array.unrecorded.is_empty()
+            && named.iter().zip(names).any(|(&index, &name)| array.axes[index].kind != Some(name)),
+        message![
             format!("the array has {}, which its unrecorded slices fix; leave out ", describe(array)),
             setting("axes")
-        ]));
-    }
+        ]
+    );
     for (index, axis) in array.axes.iter_mut().enumerate() {
         let kind = match named.iter().position(|&named| named == index) {
             Some(place) => Some(names[place]),
@@ -187,12 +187,10 @@ fn split_bands(array: &mut Array, bands: usize) -> Result<()> {
     }
     let time = find(array, AxisKind::Time, "bands")?;
     let samples = array.axes[time].len;
-    if !samples.is_multiple_of(bands) {
-        return Err(Error::input(message![
-            "{samples} time samples do not split into {bands} equal decays; check ",
-            setting("bands")
-        ]));
-    }
+    refuse_if!(
+        !samples.is_multiple_of(bands),
+        message!["{samples} time samples do not split into {bands} equal decays; check ", setting("bands")]
+    );
     array.axes[time].len = samples / bands;
     array.axes.insert(time, Axis::new(AxisKind::Emission, bands));
     array.strides.insert(time, array.strides[time] * (samples / bands));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use fluomix_engine::array::{Array, Axis, AxisKind, volume};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -100,11 +100,10 @@ pub fn is_one_set(files: &[PathBuf], companions: &[PathBuf]) -> Result<bool> {
     let companions: HashSet<_> = images.filter_map(|file| file.canonicalize().ok()).collect();
     let listed =
         files[1..].iter().filter(|file| file.canonicalize().is_ok_and(|file| companions.contains(&file))).count();
-    if listed > 0 && (listed != files.len() - 1 || listed != companions.len()) {
-        return Err(Error::input(
-            "it is one image with other files, of which only some are listed; give one of them alone",
-        ));
-    }
+    refuse_if!(
+        listed > 0 && (listed != files.len() - 1 || listed != companions.len()),
+        "it is one image with other files, of which only some are listed; give one of them alone"
+    );
     Ok(listed == files.len() - 1)
 }
 

@@ -11,7 +11,7 @@ use fluomix_device::live::recording::MAX_SIDE;
 use fluomix_engine::array::{Axis, AxisKind};
 use fluomix_engine::model::Model;
 use fluomix_engine::pixels::Channels;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use fluomix_firmware::pattern;
 use fluomix_io::read;
 use serde::Serialize;
@@ -113,16 +113,10 @@ impl Options {
 
     fn intensity_model(&self, samples: usize) -> Result<Model> {
         let (bands, pre_pulse) = (self.bands, self.pre_pulse.unwrap_or(0));
-        if !samples.is_multiple_of(bands) {
-            return Err(Error::input(format!("{samples} samples do not divide into {bands} bands")));
-        }
+        refuse_if!(!samples.is_multiple_of(bands), "{samples} samples do not divide into {bands} bands");
         let time = Axis { step: self.dt_ns, ..Axis::new(AxisKind::Time, samples / bands) };
-        if pre_pulse >= time.len {
-            return Err(Error::input(format!("--pre-pulse must be less than the {} samples of a decay", time.len)));
-        }
-        if self.dt_ns.is_some_and(|step| !(step > 0.0 && step.is_finite())) {
-            return Err(Error::input("--dt-ns must be above zero"));
-        }
+        refuse_if!(pre_pulse >= time.len, "--pre-pulse must be less than the {} samples of a decay", time.len);
+        refuse_if!(self.dt_ns.is_some_and(|step| !(step > 0.0 && step.is_finite())), "--dt-ns must be above zero");
         let modes = (bands > 1).then(|| Axis::new(AxisKind::Emission, bands)).into_iter().chain([time]).collect();
         let model = models::intensity(Channels::complete(modes), pre_pulse);
         models::kernel(&model).map(|_| model)

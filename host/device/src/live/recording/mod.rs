@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use crc::{CRC_32_ISCSI, Crc};
 use fluomix_core::stream::MAX_RANK;
 use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use serde::{Deserialize, Serialize};
 
 use super::Raster;
@@ -129,11 +129,10 @@ impl<R: Read> Reader<R> {
             return Err(Error::input("this is no fluomix recording; give a .fluomix file from `fluomix live`"));
         };
         let version = u16::from_le_bytes([low, high]);
-        if !(1..=VERSION).contains(&version) {
-            return Err(Error::input(format!(
-                "the recording has format version {version}, and this release reads up to version {VERSION}; update fluomix"
-            )));
-        }
+        refuse_if!(
+            !(1..=VERSION).contains(&version),
+            "the recording has format version {version}, and this release reads up to version {VERSION}; update fluomix"
+        );
         let Some((_, Record::Start { width: width @ 1..=MAX_SIDE, height: height @ 1..=MAX_SIDE, unix_ms, model })) =
             read_record(&mut source, &mut body)?
         else {

@@ -14,7 +14,7 @@ use crate::array::AxisKind;
 use crate::message::setting;
 use crate::pixels::{Layout, PixelSource, Pixels, split_at_multiples};
 use crate::progress::Progress;
-use crate::{Error, Result, message};
+use crate::{Error, Result, message, refuse_if};
 use picture::Picture;
 
 const LOBES: usize = 3;
@@ -40,12 +40,13 @@ pub fn measure(pixels: &Pixels, progress: &dyn Progress) -> Result<Vec<StackShif
             setting("register")
         ]));
     };
-    if pixels.shape.len(AxisKind::Y).min(pixels.shape.len(AxisKind::X)) < SMALLEST_SIDE {
-        return Err(Error::input(message![
+    refuse_if!(
+        pixels.shape.len(AxisKind::Y).min(pixels.shape.len(AxisKind::X)) < SMALLEST_SIDE,
+        message![
             "registration needs images of at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels; leave out ",
             setting("register")
-        ]));
-    }
+        ]
+    );
     let per_stack = pixels.channels.cells() / excitation.len;
     let mut stacks = pixels.channels.observed.chunk_by(|a, b| a / per_stack == b / per_stack);
     let first = stacks.next().unwrap_or_default();

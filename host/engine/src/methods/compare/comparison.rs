@@ -7,7 +7,7 @@ use crate::message::setting;
 use crate::numeric::order_by;
 use crate::progress::Progress;
 use crate::statistics::{AndersonDarling, Fpca, Outcome, Shift, peak};
-use crate::{Error, Result, message};
+use crate::{Error, Result, message, refuse_if};
 
 /// One curve a member, on a common grid.
 #[derive(Clone, Debug)]
@@ -39,16 +39,12 @@ impl Curves {
 
     /// The curves scaled to a root mean square of one, with gaps counted at their filled values.
     fn shapes(mut self, variance: f64) -> Result<Self> {
-        if self.are_scalars() {
-            return Err(Error::input(message!["a single value has no shape; leave out ", setting("shape_only")]));
-        }
+        refuse_if!(self.are_scalars(), message!["a single value has no shape; leave out ", setting("shape_only")]);
         let smoothed = Fpca::new(&self.grid, &self.values, variance)?.smoothed;
         for (member, (curve, smoothed)) in self.values.iter_mut().zip(smoothed).enumerate() {
             let filled = curve.iter().zip(smoothed).map(|(&value, smooth)| if value.is_nan() { smooth } else { value });
             let size = filled.fold(0.0, f64::hypot) / (curve.len() as f64).sqrt();
-            if size == 0.0 {
-                return Err(Error::input(format!("curve {} is zero, so it has no shape; remove it", member + 1)));
-            }
+            refuse_if!(size == 0.0, "curve {} is zero, so it has no shape; remove it", member + 1);
             curve.iter_mut().for_each(|value| *value /= size);
         }
         Ok(self)

@@ -34,7 +34,7 @@ use crate::model::deconvolution::{
 };
 use crate::pixels::{Channels, Pixels};
 use crate::progress::{Progress, Silent};
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 
 /// What the user may fix instead of leaving it to the data.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -89,9 +89,7 @@ pub fn warnings(deconvolution: &Deconvolution, decays: &[Option<MeanDecay>], cha
 /// The period in whole samples; `None` if it is so long that it makes no difference.
 fn period_samples(period_ns: f64, step_ns: f64, samples: usize) -> Result<Option<usize>> {
     let period = (period_ns / step_ns).round();
-    if period.is_nan() || period < MIN_SAMPLES as f64 {
-        return Err(Error::input(Refusal::PeriodTooShort { period_ns, step_ns }));
-    }
+    refuse_if!(period.is_nan() || period < MIN_SAMPLES as f64, Refusal::PeriodTooShort { period_ns, step_ns });
     Ok((period <= (MAX_PERIOD_WINDOWS * samples) as f64).then_some(period as usize))
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::array::Curve;
 use crate::model::deconvolution::MAX_RESPONSE;
 use crate::numeric::median;
-use crate::{Error, Result};
+use crate::{Error, Result, refuse_if};
 
 /// A response with steps this many times the data's has its times in another unit, or is useless.
 const TOO_COARSE: f64 = 8.0;
@@ -42,21 +42,21 @@ impl Response {
                 whole.len() == bands * samples && whole.chunks(samples).all(|part| peak(part) > 0.05 * peak(whole));
             curves = if in_turn { whole.chunks(samples).map(Vec::from).collect() } else { vec![whole.clone(); bands] };
         }
-        if curves.len() != bands {
-            return Err(Error::input(format!(
-                "the instrument response has {} curves, but the data have {bands} bands; give one curve, or one a band",
-                curves.len()
-            )));
-        }
+        refuse_if!(
+            curves.len() != bands,
+            "the instrument response has {} curves, but the data have {bands} bands; give one curve, or one a band",
+            curves.len()
+        );
         curves.into_iter().map(clean).collect()
     }
 }
 
 fn resample(curve: &Curve, step_ns: f64) -> Result<Vec<f64>> {
     let (times, len) = (&curve.coordinates, curve.values.len());
-    if len < 2 || curve.values.iter().any(|value| !value.is_finite()) {
-        return Err(Error::input("the instrument response needs at least two values, all of them finite"));
-    }
+    refuse_if!(
+        len < 2 || curve.values.iter().any(|value| !value.is_finite()),
+        "the instrument response needs at least two values, all of them finite"
+    );
     let span = times[len - 1] - times[0];
     let own_step = span / (len - 1) as f64;
     // Whole numbers in a row count samples. Times are often written with few digits.
@@ -64,13 +64,13 @@ fn resample(curve: &Curve, step_ns: f64) -> Result<Vec<f64>> {
     if !curve.has_coordinates || counts_samples || (own_step / step_ns - 1.0).abs() < 2e-3 {
         return Ok(curve.values[..len.min(MAX_RESPONSE)].to_vec());
     }
-    if own_step > TOO_COARSE * step_ns || !(2.0..MAX_RESPONSE as f64).contains(&(span / step_ns)) {
-        return Err(Error::input(format!(
-            "the instrument response has {len} values {} ns apart, and the data's step is {} ns; give its times in \
+    refuse_if!(
+        own_step > TOO_COARSE * step_ns || !(2.0..MAX_RESPONSE as f64).contains(&(span / step_ns)),
+        "the instrument response has {len} values {} ns apart, and the data's step is {} ns; give its times in \
              ns, or name their unit in the header, as in time_ps",
-            own_step as f32, step_ns as f32
-        )));
-    }
+        own_step as f32,
+        step_ns as f32
+    );
     // A finer response is averaged over each sample, as the detector does.
     let parts = (step_ns / own_step).ceil();
     let sample = |index: usize| {

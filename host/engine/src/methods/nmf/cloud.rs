@@ -11,7 +11,7 @@ use crate::numeric::{finite_squares, median, scale_rows};
 use crate::pixels::sample::Reservoir;
 use crate::pixels::scan::Task;
 use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 
 /// More points than this hardly move the simplex.
 const MAX_POINTS: usize = 40_000;
@@ -130,9 +130,7 @@ impl Cloud {
             Ok(())
         })?;
         let kept: Vec<Lit> = kept.finish().into_iter().map(|draw| draw.item).collect();
-        if kept.len() < rank {
-            return Err(Error::input(Refusal::TooFewLit { lit, rank }));
-        }
+        refuse_if!(kept.len() < rank, Refusal::TooFewLit { lit, rank });
 
         // Along a known signature that the data lack, the pattern falls back on the basis.
         let prior = DMatrix::identity(rank, rank) * 1e-3;

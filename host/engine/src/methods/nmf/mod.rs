@@ -33,7 +33,7 @@ use crate::model::{Component, MAX_RANK, Method, Model, Rank};
 use crate::numeric::order_by;
 use crate::pixels::Pixels;
 use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 use cloud::Cloud;
 use pool::Pool;
 use subspace::Subspace;
@@ -135,19 +135,14 @@ fn known_signatures(pool: &Pool, settings: &Settings) -> Result<DMatrix<f64>> {
     let (channels, count) = (pool.channels(), settings.known.len());
     let rank = if let Rank::Fixed(rank) = settings.rank { rank } else { count };
     let most = channels.count().min(MAX_RANK);
-    if rank > most {
-        return Err(Error::input(Refusal::RankAboveChannels { rank, channels: channels.count(), most }));
-    }
-    if count > rank {
-        return Err(Error::input(Refusal::RankBelowKnown { rank, known: count }));
-    }
+    refuse_if!(rank > most, Refusal::RankAboveChannels { rank, channels: channels.count(), most });
+    refuse_if!(count > rank, Refusal::RankBelowKnown { rank, known: count });
     let mut signatures = DMatrix::zeros(channels.count(), count);
     for (known, mut signature) in settings.known.iter().zip(signatures.column_iter_mut()) {
-        if known.emission.len() != channels.cells() {
-            return Err(Error::input(format!(
-                "a known emission spectrum is only part of a signature over {channels}; nncp can hold that part fixed"
-            )));
-        }
+        refuse_if!(
+            known.emission.len() != channels.cells(),
+            "a known emission spectrum is only part of a signature over {channels}; nncp can hold that part fixed"
+        );
         signature.iter_mut().zip(&channels.observed).for_each(|(value, &cell)| *value = known.emission[cell]);
         if !signature.sum().is_normal() {
             let name = &known.name;

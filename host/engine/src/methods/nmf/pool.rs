@@ -7,7 +7,7 @@ use crate::pixels::sample::{Reservoir, gather};
 use crate::pixels::scan::{Task, tile_pixels};
 use crate::pixels::{Channels, Pixels, Scan};
 use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 
 /// Few, so that even one small image keeps many threads busy.
 const TILES_A_TASK: usize = 4;
@@ -31,9 +31,7 @@ impl Pool {
             first.check_pooling(&pixels.channels)?;
             observed.retain(|cell| pixels.channels.observed.binary_search(cell).is_ok());
         }
-        if observed.len() < 2 {
-            return Err(Error::input(Refusal::TooFewChannels { channels: observed.len() }));
-        }
+        refuse_if!(observed.len() < 2, Refusal::TooFewChannels { channels: observed.len() });
         let channels = Channels { modes: first.modes.clone(), observed };
         Ok(Self {
             inputs: inputs.iter().map(|pixels| Pixels { channels: channels.clone(), ..pixels.clone() }).collect(),
@@ -68,9 +66,7 @@ impl Pool {
         })?;
         chosen.thin();
         let mut chosen: Vec<_> = chosen.draws.iter().map(|draw| draw.pixel).collect();
-        if chosen.is_empty() {
-            return Err(Error::input("every pixel is zero, missing or masked"));
-        }
+        refuse_if!(chosen.is_empty(), "every pixel is zero, missing or masked");
         chosen.sort_unstable();
         Ok(Sample { channels, values: gather(&self.inputs, &chosen)? })
     }

@@ -13,7 +13,7 @@ use crate::model::references::{Known, Match};
 use crate::model::{Method, Model, Rank};
 use crate::pixels::{Channels, Survey};
 use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Refusal, Result, refuse_if};
 
 /// How far to trust a decomposition.
 #[derive(Clone, Debug)]
@@ -100,12 +100,11 @@ pub fn fit(
 
     progress.stage("Fitting all pixels", None);
     let state = Search { all: Some((backend, survey.energy())), ..search }.refine(solver, start.state.factors)?;
-    if state.sums.abundance.max() <= 0.0 {
-        return Err(Error::input("the data hold no positive signal; check their sign and the dark level"));
-    }
-    if !state.all_alive() {
-        return Err(Error::input(Refusal::EmptyComponent { rank }));
-    }
+    refuse_if!(
+        state.sums.abundance.max() <= 0.0,
+        "the data hold no positive signal; check their sign and the dark level"
+    );
+    refuse_if!(!state.all_alive(), Refusal::EmptyComponent { rank });
 
     let components = problem.components(state.factors.clone(), &state.sums, settings.sum_to_one);
     let model = Model { sum_to_one: settings.sum_to_one, ..Model::new(Method::Nncp, channels.clone(), components) };

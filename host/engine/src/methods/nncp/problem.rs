@@ -11,7 +11,7 @@ use crate::model::references::Known;
 use crate::model::{Component, MAX_RANK};
 use crate::numeric::order_by;
 use crate::pixels::{Channels, Survey};
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 
 /// A channel that nearly all pixels observe counts as complete, which makes the steps cheaper.
 const NEARLY_COMPLETE: f64 = 0.99;
@@ -39,14 +39,11 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     pub fn new(channels: &'a Channels, survey: &Survey, known: &'a [Known]) -> Result<Self> {
         let mode_indices = two_modes(channels)?;
-        if survey.energy() == 0.0 {
-            return Err(Error::input("every value is zero, so there is nothing to decompose"));
-        }
-        if !(1e-25..1e33).contains(&survey.energy()) {
-            return Err(Error::input(
-                "the values are too large or too small for 32-bit arithmetic; rescale them to lie between 1e-9 and 1e12",
-            ));
-        }
+        refuse_if!(survey.energy() == 0.0, "every value is zero, so there is nothing to decompose");
+        refuse_if!(
+            !(1e-25..1e33).contains(&survey.energy()),
+            "the values are too large or too small for 32-bit arithmetic; rescale them to lie between 1e-9 and 1e12"
+        );
         let position =
             |cell, mode: usize| channels.modes[mode_indices[mode]].kind.map_or(0, |kind| channels.position(cell, kind));
         let modes = [0, 1].map(|mode| {
@@ -90,9 +87,7 @@ impl<'a> Problem<'a> {
 
     pub fn check_rank(&self, rank: usize) -> Result<()> {
         let (least, most) = self.ranks().into_inner();
-        if rank < least {
-            return Err(Error::input(Refusal::RankBelowKnown { rank, known: self.known.len() }));
-        }
+        refuse_if!(rank < least, Refusal::RankBelowKnown { rank, known: self.known.len() });
         if rank > most {
             let (channels, pixels) = (self.channels.count(), self.lit_pixels);
             return Err(Error::input(Refusal::RankTooHigh { rank, channels, pixels, most }));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Element};
-use fluomix_engine::{Error, Result, with_dtype};
+use fluomix_engine::{Error, Result, refuse_if, with_dtype};
 use itertools::Itertools;
 
 use crate::memory::Buffer;
@@ -56,11 +56,10 @@ fn read(header: &[u8], data: &Source) -> Result<Array> {
         None if dtype.size() == 1 => ByteOrder::NATIVE,
         _ => return Err(Error::input("the ENVI header needs `byte order = 0` (little-endian) or `1`")),
     };
-    if header.number::<u32>("file compression")?.is_some_and(|method| method != 0) {
-        return Err(Error::input(
-            "the ENVI values are compressed; unpack them and remove `file compression` from the header",
-        ));
-    }
+    refuse_if!(
+        header.number::<u32>("file compression")?.is_some_and(|method| method != 0),
+        "the ENVI values are compressed; unpack them and remove `file compression` from the header"
+    );
     let shape = [header.required("lines")?, header.required("samples")?, header.required("bands")?];
     let count = limits::count(&shape, dtype)?;
     let values = data.values(header.number("header offset")?.unwrap_or(0), count, dtype, order)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, volume};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Result, refuse_if};
 use itertools::Itertools;
 use zip::ZipArchive;
 
@@ -179,9 +179,10 @@ fn axes(description: &[u8], len: usize, dtype: Dtype) -> Result<Vec<Axis>> {
 
 fn load(source: &Source, blocks: &[Block], axes: Vec<Axis>) -> Result<Array> {
     let (dtype, each) = (blocks[0].dtype, volume(&blocks[0].axes));
-    if blocks.iter().any(|block| block.kind & LZ4 != 0) {
-        return Err(Error::input("its blocks are compressed with LZ4; save the file again with zip or no compression"));
-    }
+    refuse_if!(
+        blocks.iter().any(|block| block.kind & LZ4 != 0),
+        "its blocks are compressed with LZ4; save the file again with zip or no compression"
+    );
     if let [block] = blocks
         && block.kind & ZIPPED == 0
     {

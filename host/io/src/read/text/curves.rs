@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fluomix_engine::array::Curve;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 
 use super::table::Table;
 
@@ -29,9 +29,10 @@ pub fn read(path: &Path) -> Result<Vec<Curve>> {
 /// The same, from columns in memory. A curve without a name is called after `stem`.
 pub fn of_columns(table: &Columns, stem: &str) -> Result<Vec<Curve>> {
     let columns = &table.values;
-    if columns.iter().flatten().any(|value| value.is_infinite()) {
-        return Err(Error::input("it holds an infinite value; give finite numbers"));
-    }
+    refuse_if!(
+        columns.iter().flatten().any(|value| value.is_infinite()),
+        "it holds an infinite value; give finite numbers"
+    );
     let axis = coordinate_column(table);
     let coordinates: Vec<f64> = match axis {
         Some(axis) => {
@@ -48,9 +49,7 @@ pub fn of_columns(table: &Columns, stem: &str) -> Result<Vec<Curve>> {
         !is_index && columns[column].iter().any(|value| !value.is_nan())
     };
     let value_columns: Vec<_> = (0..columns.len()).filter(holds_values).collect();
-    if value_columns.is_empty() {
-        return Err(Error::input("it has coordinates but no values; add a column of them"));
-    }
+    refuse_if!(value_columns.is_empty(), "it has coordinates but no values; add a column of them");
     let curves = value_columns.iter().enumerate().map(|(index, &column)| {
         let name = match table.header.get(column).filter(|name| !name.is_empty()) {
             Some(name) => name.clone(),

@@ -1,6 +1,6 @@
 //! From bytes to rows of cells.
 
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use itertools::Itertools;
 
 use super::numbers::Cell;
@@ -23,13 +23,9 @@ pub struct Rows {
 }
 
 pub fn split(bytes: &[u8]) -> Result<Rows> {
-    if bytes.len() > limits::TEXT_BYTES {
-        return Err(Error::input("it is past the limit of 64 MiB for text; save the numbers as NPY"));
-    }
+    refuse_if!(bytes.len() > limits::TEXT_BYTES, "it is past the limit of 64 MiB for text; save the numbers as NPY");
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    if text.contains('\0') {
-        return Err(Error::input("it is not text; save the table as CSV, in UTF-8"));
-    }
+    refuse_if!(text.contains('\0'), "it is not text; save the table as CSV, in UTF-8");
     let (mut lines, mut comments) = (Vec::new(), Vec::new());
     for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
         let start = line.trim_start();

@@ -15,7 +15,7 @@ use super::pool::{Sample, flat};
 use crate::model::{MAX_RANK, Rank};
 use crate::numeric::{eigen, order_by, scale_rows};
 use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Refusal, Result, refuse_if};
 use level::Level;
 use projector::{Projection, Projector, dot};
 use spectrum::{MANY_PIXELS, Spectrum};
@@ -66,9 +66,7 @@ impl Subspace {
         let absent = absent(&projector, evidence.significant, known);
         let needed = (evidence.significant + absent.len()).min(MAX_RANK).min(projector.len());
         let rank = if rank == Rank::Auto { needed.max(least_rank) } else { least_rank };
-        if rank == 0 {
-            return Err(Error::input(Refusal::OnlyNoise));
-        }
+        refuse_if!(rank == 0, Refusal::OnlyNoise);
         let learned = rank - known.ncols();
         if rank > projector.len() || evidence.eigenvalues[..learned].iter().any(|&value| value < 0.02) {
             return Err(flat(rank));
@@ -154,11 +152,10 @@ fn narrow(wide: &Projector, eigenvalues: &[f64], known: &DMatrix<f64>, learned: 
     let mut rest = loadings.clone();
     for (k, signature) in scale_rows(known, &wide.noise.map(f64::recip)).column_iter().enumerate() {
         let own = signature - &basis * basis.tr_mul(&signature);
-        if own.norm() < 1e-4 * signature.norm() {
-            return Err(Error::input(
-                "in the data's channels, one known spectrum is a mixture of the others; leave it out",
-            ));
-        }
+        refuse_if!(
+            own.norm() < 1e-4 * signature.norm(),
+            "in the data's channels, one known spectrum is a mixture of the others; leave it out"
+        );
         let own = own.normalize();
         rest -= &own * own.tr_mul(&rest);
         basis.set_column(k, &own);

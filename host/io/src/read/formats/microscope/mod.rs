@@ -6,7 +6,7 @@ mod tiff;
 use std::path::Path;
 
 use fluomix_engine::array::{Array, Axis, Dtype};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 use itertools::iproduct;
 use openreadout_core::model::ImageInfo;
 use openreadout_core::{Dataset, FormatReader, PixelType, PlaneIndex};
@@ -94,9 +94,10 @@ fn load(
     let mut bits_used = 0;
     for (index, (scene, t, z, c)) in iproduct!(images, 0..size_t, 0..size_z, 0..size_c).enumerate() {
         let plane = dataset.read_plane(scene.index, PlaneIndex { c, z, t }).map_err(refusal)?;
-        if plane.pixel_type != image.pixel_type || plane.data.len() != plane_bytes {
-            return Err(Error::input("its channels differ in type or size; export those of one kind as OME-TIFF"));
-        }
+        refuse_if!(
+            plane.pixel_type != image.pixel_type || plane.data.len() != plane_bytes,
+            "its channels differ in type or size; export those of one kind as OME-TIFF"
+        );
         let piece = buffer.piece_mut(index * plane_bytes, plane_bytes);
         piece.copy_from_slice(&plane.data);
         ByteOrder::Little.make_native(piece, dtype.size());

@@ -1,6 +1,6 @@
 //! Where the scanner was at each laser pulse, from the markers among the records.
 
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, refuse_if};
 
 use super::records::{Event, Records};
 use super::tags::Tags;
@@ -46,11 +46,10 @@ impl Scan {
         let [line_start, line_stop, frame_end] =
             ["ImgHdr_LineStart", "ImgHdr_LineStop", "ImgHdr_Frame"].map(|name| tags.marker(name));
         let mut lines = lines(records, line_start, line_stop, frame_end);
-        if lines.is_empty() {
-            return Err(Error::input(
-                "it has no line markers, so it cannot be made an image; check the scanner's trigger",
-            ));
-        }
+        refuse_if!(
+            lines.is_empty(),
+            "it has no line markers, so it cannot be made an image; check the scanner's trigger"
+        );
         // Without frame markers, the rows start again after the last.
         if lines.iter().all(|line| line.frame == 0) && frame_end == 0 {
             lines.iter_mut().for_each(|line| (line.frame, line.row) = (line.row / height, line.row % height));
