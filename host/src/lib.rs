@@ -1,11 +1,9 @@
 //! Finds which fluorophores are in a sample and where.
 //!
-//! This crate joins the others under one name, and holds the [`command`]. Data flow one way:
+//! This crate joins the others under one name. Data flow one way:
 //! [`read`] gives a labelled [`array`](mod@array), which [`corrections`] turn into [`pixels`]. A
 //! method such as [`nncp`] or [`nmf`] fits a [`model`] to them on a [`backend`], and [`report`]
 //! renders its [`analysis`]. [`workflows`] chain the steps in between.
-
-pub mod command;
 
 pub use fluomix_device::{driver as device, live};
 pub use fluomix_engine::methods::*;

@@ -1,14 +1,16 @@
 //! The commands that take `--port`, and the log.
 
-use clap::Parser;
-use fluomix::command::{Context, device, live};
+use std::path::Path;
+use std::process::Command;
+
 use fluomix_hil::Rig;
 use serde_json::Value;
 
-#[derive(Parser)]
-struct Live {
-    #[command(flatten)]
-    options: live::Options,
+/// Runs the command that `hil/run` has built. It lies one folder above this test's own program.
+fn fluomix(arguments: &[&str]) {
+    let test = std::env::current_exe().unwrap();
+    let command = test.parent().and_then(Path::parent).unwrap().join("fluomix");
+    assert!(Command::new(command).args(arguments).status().unwrap().success());
 }
 
 #[test]
@@ -16,11 +18,10 @@ fn live_needs_only_a_port() {
     let (rig, folder) = (Rig::start(), tempfile::tempdir().unwrap());
     drop(rig.link());
     let (port, out) = (rig.port(), folder.path().to_str().unwrap());
-    let options = Live::parse_from(["live", "--port", &port, "--frames", "2", "--no-open", "--out", out]).options;
-    live::run(&options, &Context::default()).unwrap();
+    fluomix(&["live", "--port", &port, "--frames", "2", "--no-open", "--out", out]);
     let summary: Value = serde_json::from_slice(&std::fs::read(folder.path().join("summary.json")).unwrap()).unwrap();
     assert_eq!([&summary["frames"], &summary["pixels"], &summary["lost_pixels"]], [2, 2 * 128 * 128, 0]);
-    device::run(&device::Options { action: device::Action::Info { port: Some(port) } }, &Context::default()).unwrap();
+    fluomix(&["device", "info", "--port", &port]);
 }
 
 #[test]

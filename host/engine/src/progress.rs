@@ -1,7 +1,6 @@
 //! How long work reports on itself and learns that it should stop.
 
-use crate::message::Message;
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 /// Watches a job. Every method does nothing by default.
 pub trait Progress: Sync {

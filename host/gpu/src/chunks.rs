@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fluomix_core::MAX_RANK;
-use fluomix_engine::Result;
-use fluomix_engine::backend::Rule;
 use fluomix_engine::pixels::{Pixels, ranges};
+use fluomix_engine::{Result, Rule};
 use wgpu::{BindGroup, Buffer, BufferUsages};
 
 use super::device::{Device, Group};

@@ -3,8 +3,7 @@
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Instant;
 
-use fluomix_engine::message::set_to;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, set_to};
 use parking_lot::Mutex;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline, DeviceType};
 

@@ -21,9 +21,7 @@ use std::sync::Arc;
 
 use fluomix_core::pass::Mixing;
 use fluomix_engine::backend::{Backend, BlockSink, Cpu, MapBlock, Placement, Processor, Rule, Sums, Workload};
-use fluomix_engine::message::set_to;
-use fluomix_engine::pixels::Pixels;
-use fluomix_engine::{Error, Result, choice, message};
+use fluomix_engine::{Error, Pixels, Result, choice, message, set_to};
 use nalgebra::DMatrix;
 use parking_lot::Mutex;
 

@@ -6,9 +6,8 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use fluomix_engine::array::Dtype;
 use fluomix_engine::pixels::{Layout, Pixels, Scale, Stored};
-use fluomix_engine::{Result, with_dtype};
+use fluomix_engine::{Dtype, Result, with_dtype};
 use rayon::prelude::*;
 
 /// The pixels of a tile, and the threads of a workgroup.

@@ -2,8 +2,8 @@
 //!
 //! The figures for the GPU are cautious assumptions, not measurements. docs/gpu.md states them.
 
+use fluomix_engine::Pixels;
 use fluomix_engine::backend::Workload;
-use fluomix_engine::pixels::Pixels;
 
 use super::packing::Packing;
 

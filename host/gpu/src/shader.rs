@@ -1,7 +1,7 @@
 //! Specialises the shaders to the data and the rank, and sizes what they write.
 
 use fluomix_core::MAX_RANK;
-use fluomix_engine::array::Dtype;
+use fluomix_engine::Dtype;
 use fluomix_engine::backend::{ADMM_ITERATIONS, ADMM_TOLERANCE, Rule};
 
 use super::packing::TILE;

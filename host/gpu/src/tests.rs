@@ -1,7 +1,7 @@
 //! The real shaders against the CPU, on whatever adapter there is.
 
-use fluomix_engine::array::{Array, Axis, AxisKind, Values};
 use fluomix_engine::pixels::{Scale, Stored};
+use fluomix_engine::{Array, Axis, AxisKind, Values};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 

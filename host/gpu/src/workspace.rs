@@ -1,9 +1,7 @@
 //! The buffers that one shader works in: what goes into them, the dispatches, and what comes back.
 
 use fluomix_core::pass::Mixing;
-use fluomix_engine::Result;
-use fluomix_engine::backend::Sums;
-use fluomix_engine::model::MAX_RANK;
+use fluomix_engine::{MAX_RANK, Result, Sums};
 use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePipeline};
 
 use super::chunks::{Chunk, Chunks};

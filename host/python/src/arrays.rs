@@ -4,11 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fluomix_engine::analysis::{Layer, MapSink};
 use fluomix_engine::array::{Array, Axis, Dtype, Element, Storage, Values};
-use fluomix_engine::corrections::Input;
-use fluomix_engine::pixels::Shape;
-use fluomix_engine::{Error, Result, with_dtype};
+use fluomix_engine::{Error, Input, Layer, MapSink, Result, Shape, with_dtype};
 use fluomix_io::input::Data;
 use numpy::ndarray::ArrayD;
 use numpy::{IntoPyArray, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};

@@ -9,9 +9,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use fluomix_engine::message::{Message, Term};
-use fluomix_engine::progress::Progress;
 use fluomix_engine::workflows::Context;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Progress, Result};
 use fluomix_gpu::{Choice, Chooser};
 use fluomix_io::memory::Memory;
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyRuntimeError, PyValueError};

@@ -3,17 +3,13 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use fluomix_engine::analysis::Layer;
 use fluomix_engine::array::volume;
 use fluomix_engine::backend::{Backend, BlockSink, Cpu, Processor, Rule, Sums};
 use fluomix_engine::corrections::Saturation;
 use fluomix_engine::methods::unmix::{Inversion, Noise};
-use fluomix_engine::model::Model;
-use fluomix_engine::pixels::{Pixels, Shape, Survey};
-use fluomix_engine::progress::{Progress, Silent};
 use fluomix_engine::workflows::Context;
 use fluomix_engine::workflows::nncp::{Remote, Subject};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Layer, Model, Pixels, Progress, Result, Shape, Silent, Survey};
 use fluomix_io::input::{self, Data};
 use nalgebra::{DMatrix, DVector};
 use numpy::PyArray1;

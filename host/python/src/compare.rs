@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fluomix_engine::Result;
-use fluomix_engine::message::setting;
-use fluomix_engine::progress::Progress;
 use fluomix_engine::workflows::compare::{self, Analysis, Design, Donors};
 use fluomix_engine::workflows::nncp::Subject;
+use fluomix_engine::{Progress, Result, setting};
 use fluomix_io::input::curve_table::{self, CurveTable};
 use fluomix_io::memory::Memory;
 use fluomix_io::output::MapFiles;

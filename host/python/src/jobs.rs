@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use fluomix_engine::analysis::Analysis;
 use fluomix_engine::corrections::{Input, Saturation};
 use fluomix_engine::workflows::{self, map_abundances};
-use fluomix_engine::{refuse_if, with_dtype};
+use fluomix_engine::{Analysis, refuse_if, with_dtype};
 use fluomix_io::experiment::Experiment;
 use fluomix_io::input::{self, Data, response};
 use fluomix_report::Report;

@@ -3,9 +3,8 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use fluomix_engine::array::AxisKind;
 use fluomix_engine::methods::{compare, lifetime, nmf, nncp, unmix};
-use fluomix_engine::model::Model;
+use fluomix_engine::{AxisKind, Model};
 use fluomix_io::experiment::{self, Reference};
 use fluomix_io::input::{self, Data, Spectra, references};
 use fluomix_io::memory::Memory;

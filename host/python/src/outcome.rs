@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use fluomix_engine::Result;
-use fluomix_engine::corrections::Input;
-use fluomix_engine::model::Model;
 use fluomix_engine::workflows::Context;
+use fluomix_engine::{Input, Model, Result};
 use fluomix_io::output::{Folder, MapFiles, Summary};
 use fluomix_report::{Report, Results};
 use pyo3::prelude::*;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::arrays::{Kept, Maps};
 use crate::call::{self, General, as_keyword};
@@ -33,8 +31,6 @@ pub type Run = (&'static str, Value);
 
 /// The summary of an analysis.
 pub fn summarise(analysis: &impl Report, (command, settings): Run, seed: u64) -> Summary {
-    let groups = settings.as_array().into_iter().flatten().filter_map(Value::as_object);
-    let settings: Map<_, _> = groups.flat_map(Map::clone).collect();
     analysis.summarise(Summary::new(command, &[], &settings, seed), as_keyword)
 }
 

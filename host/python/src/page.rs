@@ -1,7 +1,6 @@
 //! A result's picture in a notebook, drawn as the reports are.
 
-use fluomix_engine::array::Axis;
-use fluomix_engine::pixels::Shape;
+use fluomix_engine::{Axis, Shape};
 use fluomix_io::output::{Preview, Summary};
 use fluomix_report::page::{Map, Page, Plot, Series, axis_label};
 use numpy::PyReadonlyArrayDyn;

@@ -2,14 +2,12 @@
 //!
 //! A few of its pixels stand in for the array, and go through the ordinary input step.
 
-use fluomix_engine::array::Array;
 use fluomix_engine::corrections::{self, Baseline, Corrections, Input, Saturation};
 use fluomix_engine::methods::nncp;
 use fluomix_engine::methods::unmix::Noise;
 use fluomix_engine::pixels::{Channels, Pixels, Stored};
-use fluomix_engine::progress::Silent;
 use fluomix_engine::workflows::unmix;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Array, Error, Result, Silent, refuse_if};
 use fluomix_gpu::Choice;
 use fluomix_io::experiment::{Reference, Settings};
 use fluomix_io::input::{self, Data, references};

@@ -1,9 +1,7 @@
 //! What the outputs of all analyses share.
 
-use fluomix_engine::analysis::{Analysis, Warning};
 use fluomix_engine::message::Spelling;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Result, message};
+use fluomix_engine::{Analysis, Progress, Result, Warning, message};
 use fluomix_io::output::{Directory, Folder, MapFiles, Summary};
 
 use crate::page::Page;

@@ -3,14 +3,11 @@
 use std::fmt::Display;
 use std::time::Instant;
 
-use fluomix_engine::Result;
 use fluomix_engine::backend::{Backend, Cpu, Rule};
 use fluomix_engine::methods::nncp::{self, Settings, Solver, Survey};
-use fluomix_engine::model::{Model, Rank};
-use fluomix_engine::pixels::Pixels;
-use fluomix_engine::progress::Progress;
 use fluomix_engine::simulate::{self, Kind};
 use fluomix_engine::workflows::nncp::Analysis;
+use fluomix_engine::{Model, Pixels, Progress, Rank, Result};
 use fluomix_gpu::{Choice, Device, Gpu};
 use fluomix_io::memory::Memory;
 use nalgebra::DMatrix;
@@ -21,7 +18,6 @@ use super::session::{Context, print};
 const SOFTWARE_SIZE: [usize; 2] = [260, 348];
 const TIMED_PASSES: usize = 10;
 
-/// The command's options.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -33,8 +29,7 @@ pub struct Options {
     pub rank: usize,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
+pub fn run(options: Options, context: &Context) -> Result<()> {
     let (device, opening) = timed(Device::shared)?;
     let size = options.size.as_deref().and_then(|size| size.try_into().ok());
     let size = size.or(device.is_software().then_some(SOFTWARE_SIZE));

@@ -8,10 +8,8 @@ use fluomix_io::output;
 use super::info::Uncorrected;
 use super::session::Context;
 
-/// The command's options.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    /// What to convert.
     #[command(flatten)]
     pub input: Uncorrected,
     /// The file to write: NAME.npy or NAME.ome.tif
@@ -22,8 +20,7 @@ pub struct Options {
     pub force: bool,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
+pub fn run(options: Options, context: &Context) -> Result<()> {
     let extension = options.target.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let write = match extension.as_str() {
         "npy" => output::write_npy,

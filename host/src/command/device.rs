@@ -11,14 +11,6 @@ use super::session::{Context, print};
 
 const BUILT_IMAGE: &str = "firmware/boards/target/thumbv7em-none-eabihf/release/nucleo-h723zg";
 
-/// The command's options.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Options {
-    /// What to do.
-    #[command(subcommand)]
-    pub action: Action,
-}
-
 /// What `fluomix device` can do.
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Action {
@@ -55,9 +47,8 @@ impl Firmware {
     }
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    match &options.action {
+pub fn run(action: Action, context: &Context) -> Result<()> {
+    match action {
         Action::List => list(),
         Action::Info { port } => info(&port.clone().map_or_else(only_port, Ok)?),
         Action::Flash(firmware) => {

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use fluomix_engine::Result;
-use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::corrections::{Census, Saturation};
+use fluomix_engine::{Array, Axis, AxisKind, Result};
 use fluomix_io::experiment::Experiment;
 use fluomix_io::input;
 use fluomix_io::read::{self, Given, Part};
@@ -19,7 +18,6 @@ pub struct Uncorrected {
     /// An image or array, a folder or pattern of images, or an experiment file
     #[arg(value_name = "INPUT")]
     pub file: PathBuf,
-    /// What the file does not say.
     #[command(flatten)]
     pub read: flags::Reading,
 }
@@ -31,7 +29,6 @@ impl Uncorrected {
     }
 }
 
-/// The command's options.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// Prints JSON
@@ -40,14 +37,12 @@ pub struct Options {
     /// Counts values at or above this level as saturated, instead of finding the level
     #[arg(long, value_name = "LEVEL")]
     pub saturation: Option<Saturation>,
-    /// What to describe.
     #[command(flatten)]
     pub input: Uncorrected,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let description = Description::read(options, context)?;
+pub fn run(options: Options, context: &Context) -> Result<()> {
+    let description = Description::read(&options, context)?;
     print(if options.json { format!("{:#}", description.json()) } else { description.text() })
 }
 

@@ -14,8 +14,7 @@ pub mod lifetime;
 pub mod live;
 pub mod nmf;
 pub mod nncp;
-mod session;
+pub mod session;
 pub mod simulate;
+pub mod terminal;
 pub mod unmix;
-
-pub use session::{Context, as_flag};

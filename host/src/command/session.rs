@@ -4,13 +4,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use fluomix_engine::message::Term;
-use fluomix_engine::progress::{Progress, Silent};
-use fluomix_engine::{Error, Result, workflows};
+use fluomix_engine::{Error, Progress, Result, workflows};
 use fluomix_gpu::{Choice, Chooser};
 use fluomix_io::memory::Memory;
 use fluomix_io::output::{Folder, MapFiles, Summary};
 use fluomix_report::{Report, Results};
-use serde::Serialize;
+use serde_json::Value;
 
 /// The general flags, and the terminal.
 #[derive(Clone, Copy)]
@@ -23,12 +22,6 @@ pub struct Context<'a> {
     pub progress: &'a dyn Progress,
 }
 
-impl Default for Context<'_> {
-    fn default() -> Self {
-        Self { seed: 0, backend: Choice::default(), progress: &Silent }
-    }
-}
-
 impl<'a> Context<'a> {
     /// The context of a workflow with this memory.
     pub(super) fn within(&self, memory: &Memory) -> workflows::Context<'a> {
@@ -36,9 +29,9 @@ impl<'a> Context<'a> {
         workflows::Context { seed: self.seed, placement, progress: self.progress }
     }
 
-    /// The beginning of a summary: what was run.
-    pub(super) fn summary(&self, command: &str, settings: &impl Serialize) -> Summary {
-        Summary::new(command, &[], settings, self.seed)
+    /// The beginning of a summary: what was run. The folder spares every file that the settings name.
+    pub fn summary(&self, command: &str, settings: Value) -> Summary {
+        Summary::new(command, &[], &settings, self.seed)
     }
 
     /// Renders an analysis into the folder that holds its maps.

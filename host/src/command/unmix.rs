@@ -1,29 +1,25 @@
 //! `fluomix unmix`: map the abundances of a saved model's signatures, or of reference spectra.
 
-use std::path::PathBuf;
-
-use fluomix_engine::Result;
 use fluomix_engine::methods::unmix::Settings;
 use fluomix_engine::workflows::unmix;
+use fluomix_engine::{Model, Result};
 use fluomix_io::input::{self, Data, Spectra};
-use fluomix_io::read;
-use serde::Serialize;
+use fluomix_io::read::{self, Given};
+use serde_json::json;
 
 use super::flags;
 use super::session::Context;
 
-/// The command's options.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("signatures").required(true).args(["model", "spectra"]))]
 pub struct Options {
     /// Images, arrays or experiment files
     #[arg(value_name = "INPUT", required = true)]
-    #[serde(skip)]
     pub files: Vec<Data>,
     /// The model.json of an earlier run
     #[arg(long, value_name = "FILE")]
-    pub model: Option<PathBuf>,
+    pub model: Option<Given<Model>>,
     /// A table of wavelengths and a column a dye; may be repeated
     #[arg(long, value_name = "FILE")]
     pub spectra: Vec<Spectra>,
@@ -33,25 +29,18 @@ pub struct Options {
     /// The standard deviation of a corrected value, for standard errors [default: the model's]
     #[arg(long, value_name = "SD", conflicts_with = "poisson")]
     pub noise: Option<f64>,
-    /// How to read and correct the inputs.
     #[command(flatten)]
-    #[serde(flatten)]
     pub input: flags::Input,
-    /// Where the results go.
     #[command(flatten)]
-    #[serde(skip)]
     pub output: flags::Output,
-    /// The regions to summarise.
     #[command(flatten)]
-    #[serde(flatten)]
     pub regions: flags::Regions,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
+pub fn run(options: Options, context: &Context) -> Result<()> {
+    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input));
     let (memory, files) = (&reading.read.memory, &options.files);
-    let model = options.model.as_deref().map(read::model::read).transpose()?;
+    let model = options.model.as_ref().map(|model| model.or_read(read::model::read)).transpose()?;
 
     let (mut analysis, first) = input::begin_unmixing(model, &options.spectra, &files[0], &reading, context.progress)?;
     let mut maps = options.regions.maps(&folder, &options.files, &[], memory)?;
@@ -62,5 +51,7 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         let input = input::load_for_model(file, &analysis.model, &reading, context.progress)?;
         unmix::add(&mut analysis, &input, &settings, &within, &mut maps)?;
     }
-    context.save(context.summary("unmix", options), &analysis, &maps, folder)
+    let used =
+        json!([{ "model": options.model, "spectra": options.spectra }, settings, reading, options.regions.used()]);
+    context.save(context.summary("unmix", used), &analysis, &maps, folder)
 }

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use fluomix_core::protocol::{Answer, Refusal, Report, Request, Scan, Source, Status};
 use fluomix_core::stream::{self, Learning, Lesson};
-use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Error, Model, Result, refuse_if};
 
 use super::sequencer::Sequencer;
 use super::{Fault, Link, Port, Update, models, upload_requests};

@@ -1,12 +1,9 @@
 //! Translates between the host's [`Model`] and the forms that the device uses.
 
 use fluomix_core::stream::{self, Design, Factors, Lesson};
-use fluomix_engine::array::{Axis, AxisKind};
 use fluomix_engine::corrections::{Baseline, Corrections, Saturation};
-use fluomix_engine::message::setting;
 use fluomix_engine::model::{Component, Method, Model};
-use fluomix_engine::pixels::Channels;
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{Axis, AxisKind, Channels, Error, Result, message, refuse_if, setting};
 use fluomix_firmware::pattern;
 
 /// Spreads a value a channel over the digitiser's samples, one a cell. The others get zero.

@@ -3,9 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use fluomix_engine::message::setting;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{Error, Progress, Result, message, refuse_if, setting};
 use probe_rs::config::Registry;
 use probe_rs::flashing::{self, DownloadOptions, ElfLoader, ElfOptions};
 use probe_rs::probe::list::Lister;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fluomix_core::protocol::pixel_bytes;
-use fluomix_engine::model::Model;
+use fluomix_engine::Model;
 
 /// A step in the making of the images. Pixels, lost or not, fill a frame in scan order.
 #[derive(Clone, Debug)]

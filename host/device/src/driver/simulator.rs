@@ -8,8 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use fluomix_core::protocol::BAUD;
-use fluomix_engine::Result;
-use fluomix_engine::model::Model;
+use fluomix_engine::{Model, Result};
 use fluomix_firmware::pattern::{self, Scene};
 use fluomix_firmware::{App, Board, Memory, bus};
 

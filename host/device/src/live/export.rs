@@ -3,12 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use fluomix_engine::analysis::Layer;
-use fluomix_engine::array::{Axis, AxisKind};
 use fluomix_engine::model::{Classifier, Model};
-use fluomix_engine::pixels::Shape;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Axis, AxisKind, Error, Layer, Progress, Result, Shape};
 use fluomix_io::output::{Directory, LayerWriter, Maps};
 
 use super::recording::Reader;

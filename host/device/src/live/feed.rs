@@ -1,7 +1,6 @@
 //! The loop that joins a source of pixels to the page.
 
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Result, choice};
+use fluomix_engine::{Progress, Result, choice, message};
 use serde::Serialize;
 
 use super::Server;
@@ -63,7 +62,7 @@ pub fn show(feed: &mut dyn Feed, server: &Server, progress: &dyn Progress) -> Re
         let Some(updates) = feed.poll()? else { break };
         let activity = feed.activity();
         match &activity.fault {
-            Some(fault) if !was_down => progress.note(format!("Waiting for the device: {fault}").into()),
+            Some(fault) if !was_down => progress.note(message!["Waiting for the device: {fault}"]),
             None if was_down => progress.note("The device is back".into()),
             _ => {}
         }

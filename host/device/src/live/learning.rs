@@ -3,11 +3,8 @@
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 
 use fluomix_core::stream::Learning as OnDevice;
-use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::methods::nmf;
-use fluomix_engine::model::{Model, Rank};
-use fluomix_engine::progress::Silent;
-use fluomix_engine::{Error, Result, corrections};
+use fluomix_engine::{Array, Axis, AxisKind, Error, Model, Rank, Result, Silent, corrections};
 
 use super::Learner;
 use crate::driver::{Acquisition, Port};

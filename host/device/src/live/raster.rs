@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use fluomix_core::protocol::{pixel_bytes, unpack};
 use fluomix_core::stream::Pixel;
-use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Error, Model, Result, refuse_if};
 use serde::Serialize;
 
 use crate::driver::Update;

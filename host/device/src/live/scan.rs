@@ -4,9 +4,8 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fluomix_engine::Result;
 use fluomix_engine::message::Spelling;
-use fluomix_engine::model::Model;
+use fluomix_engine::{Model, Result};
 
 use super::learning::Learning;
 use super::recording::{Writer, cannot_record};

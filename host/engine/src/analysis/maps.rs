@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Result;
-use crate::corrections::Input;
+use crate::{Input, Result};
 
 /// A stack of maps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]

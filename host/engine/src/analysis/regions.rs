@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::array::AxisKind;
 use crate::backend::MapBlock;
 use crate::corrections::{Frame, Squares};
-use crate::pixels::Shape;
-use crate::{Error, Result, refuse_if};
+use crate::{AxisKind, Error, Result, Shape, refuse_if};
 
 /// The largest label. Labels are read as `f32`, which holds whole numbers exactly up to here.
 const LARGEST_LABEL: f32 = 16_777_215.0;

@@ -1,8 +1,8 @@
 //! The one value that the command, summary.json, the report and Python render.
 
 use super::warning::Warning;
+use crate::Model;
 use crate::corrections::Description;
-use crate::model::Model;
 
 /// A model, and how far to trust it. It also reads as its diagnostics: `analysis.relative_error`.
 #[derive(Clone, Debug)]

@@ -9,10 +9,8 @@ use nalgebra::DMatrix;
 
 use super::interface::{Backend, BlockSink, MapBlock, Placement, Workload};
 use super::sums::Sums;
-use crate::Result;
-use crate::array::Dtype;
-use crate::pixels::scan::{Task, tile_pixels};
-use crate::pixels::{Pixels, Scan, Stored, ranges};
+use crate::pixels::{Pixels, Scan, Stored, Task, ranges, tile_pixels};
+use crate::{Dtype, Result};
 
 thread_local! {
     /// Each thread's solution, kept because fresh memory is slow to touch.

@@ -6,8 +6,7 @@ use fluomix_core::pass::Rule;
 use nalgebra::DMatrix;
 
 use super::sums::Sums;
-use crate::Result;
-use crate::pixels::Pixels;
+use crate::{Pixels, Result};
 
 /// The abundances and misfit of consecutive pixels. Both are NaN where a pixel is excluded.
 #[derive(Debug)]

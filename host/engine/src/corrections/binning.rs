@@ -3,11 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::array::AxisKind;
-use crate::message::setting;
-use crate::pixels::scan::tile_pixels;
-use crate::pixels::{Grain, Layout, PixelSource, Pixels, Shape, ranges, read_turned, split_at_multiples};
-use crate::{Result, message, refuse_if};
+use crate::pixels::{Grain, Layout, PixelSource, Pixels, Shape, ranges, read_turned, split_at_multiples, tile_pixels};
+use crate::{AxisKind, Result, message, refuse_if, setting};
 
 /// Averages squares of `side` by `side` pixels. Those at the right and bottom edges may be smaller.
 ///

@@ -8,10 +8,8 @@ use super::raw::Raw;
 use super::recipe::Corrections;
 use super::saturation::{self, Saturation};
 use super::{binning, registration, shading};
-use crate::message::setting;
 use crate::pixels::{Pixels, Scale, scaled};
-use crate::progress::Progress;
-use crate::{Error, Result, message, refuse_if};
+use crate::{Error, Progress, Result, message, refuse_if, setting};
 
 /// Measures what the corrections need, and gives pixels that apply them as they are read.
 ///

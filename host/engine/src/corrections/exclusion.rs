@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use super::Frame;
 use super::layer::layer;
-use crate::pixels::scan::Task;
 use crate::pixels::{Layout, Pixels, Scan, Shape, split_at_multiples};
-use crate::progress::Progress;
-use crate::{Result, refuse_if};
+use crate::{Progress, Result, Task, refuse_if};
 
 /// Which pixels are excluded. The flags repeat if there are more pixels than flags.
 #[derive(Clone)]

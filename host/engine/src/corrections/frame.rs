@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::array::{Array, Axis, AxisKind};
 use crate::numeric::finite_mean;
 use crate::pixels::{Channels, Layout, PixelSource, Shape, Stored};
-use crate::{Error, Result, refuse_if};
+use crate::{Array, Axis, AxisKind, Error, Result, refuse_if};
 
 /// The most values in a frame. Frames are held in memory, and models store them.
 const MAX_VALUES: usize = 1 << 28;

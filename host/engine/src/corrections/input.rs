@@ -8,10 +8,7 @@ use super::decay::Jitter;
 use super::raw::Raw;
 use super::recipe::Corrections;
 use super::registration::StackShift;
-use crate::array::Axis;
-use crate::pixels::Pixels;
-use crate::progress::Progress;
-use crate::{Error, Result};
+use crate::{Axis, Error, Pixels, Progress, Result};
 
 /// A corrected data set.
 #[derive(Clone)]

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Result;
-use crate::array::{Array, Axis, Dtype};
 use crate::pixels::{Pixels, Stored};
+use crate::{Array, Axis, Dtype, Result};
 
 /// Uncorrected pixels from any source, and what is known of how they were stored.
 #[derive(Clone)]

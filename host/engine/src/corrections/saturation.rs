@@ -6,11 +6,8 @@ use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::raw::Raw;
-use crate::array::Element;
-use crate::pixels::scan::Task;
 use crate::pixels::{Pixels, Scan, count};
-use crate::progress::Progress;
-use crate::{Result, with_dtype};
+use crate::{Element, Progress, Result, Task, with_dtype};
 
 /// The bit depths of detectors whose values are stored in a wider type.
 const BIT_DEPTHS: std::ops::RangeInclusive<u32> = 8..=24;

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::check::require;
 use super::deconvolution::Deconvolution;
 use super::regression::{Regression, softmax};
-use crate::Result;
-use crate::pixels::Channels;
+use crate::{Channels, Result};
 
 /// The most classes.
 pub const MAX_CLASSES: usize = 32;

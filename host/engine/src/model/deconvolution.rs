@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::check::{finite, require};
-use crate::array::AxisKind;
-use crate::message::setting;
-use crate::pixels::Channels;
-use crate::{Error, Result, message};
+use crate::{AxisKind, Channels, Error, Result, message, setting};
 
 /// The fewest samples that a decay can be deconvolved from.
 pub const MIN_SAMPLES: usize = 8;

@@ -1,11 +1,7 @@
 //! Whether a model fits the channels of new data.
 
 use super::mixture::Model;
-use crate::array::AxisKind;
-use crate::message::setting;
-use crate::pixels::{Channels, Pixels};
-use crate::progress::Progress;
-use crate::{Error, Result, message, refuse_if};
+use crate::{AxisKind, Channels, Error, Pixels, Progress, Result, message, refuse_if, setting};
 
 impl Model {
     /// This model on the channels that both it and `data` observe.
@@ -51,8 +47,7 @@ impl Model {
         }
         let (shared, most) = (model.channels.count(), self.channels.count().max(pixels.channels.count()));
         if shared < most {
-            progress
-                .note(format!("using the {shared} of {most} channels that both the model and the data observe").into());
+            progress.note(message!["using the {shared} of {most} channels that both the model and the data observe"]);
         }
         pixels.channels = model.channels.clone();
         Ok((model, pixels))

@@ -4,9 +4,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::classifier::{Classifier, Features};
-use crate::backend::Rule;
-use crate::corrections::Corrections;
-use crate::pixels::Channels;
+use crate::{Channels, Corrections, Rule};
 
 /// How a model's signatures came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

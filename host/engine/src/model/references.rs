@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::mixture::{Component, Model};
-use crate::array::AxisKind;
+use crate::AxisKind;
 
 /// The cosine with a reference above which a component takes its name.
 const ALIKE: f64 = 0.9;

@@ -2,8 +2,7 @@ use nalgebra::DMatrix;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::array::{Axis, AxisKind};
-use crate::pixels::Channels;
+use crate::{Axis, AxisKind, Channels};
 
 /// Files of format version 1. They stay as they are, and every later release must open them.
 const SIGNATURES: &str = include_str!("fixtures/v1-abundance.json");

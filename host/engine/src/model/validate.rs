@@ -3,9 +3,7 @@
 use super::check::{finite, require};
 use super::mixture::{Component, Model};
 use super::rank::MAX_RANK;
-use crate::Result;
-use crate::array::{Axis, AxisKind};
-use crate::pixels::Channels;
+use crate::{Axis, AxisKind, Channels, Result};
 
 /// The most cells in a model's grid. It bounds what a few bytes of JSON can make us allocate.
 const MAX_CELLS: usize = 1 << 24;

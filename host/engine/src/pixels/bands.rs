@@ -1,7 +1,7 @@
 //! Channels as bands of decays.
 
 use super::layout::Channels;
-use crate::array::{Axis, AxisKind};
+use crate::{Axis, AxisKind};
 
 impl Channels {
     /// The number of bands, and of samples in each.

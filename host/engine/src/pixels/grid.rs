@@ -3,8 +3,7 @@
 use std::fmt;
 
 use super::layout::Channels;
-use crate::array::{Axis, AxisKind};
-use crate::{Error, Result};
+use crate::{Axis, AxisKind, Error, Result};
 
 /// Instruments round a band's centre in different ways.
 const WAVELENGTH_TOLERANCE_NM: f64 = 0.51;

@@ -18,7 +18,7 @@ mod view;
 
 pub use layout::{Channels, Shape, ranges, split_at_multiples};
 pub(crate) use observed::count;
-pub use scan::Scan;
+pub use scan::{Scan, Task, tile_pixels};
 pub use source::{Grain, Layout, PixelSource, read_turned, scaled};
 pub use stored::{Scale, Stored};
 pub use survey::Survey;

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use super::scan::{Scan, Task, tile_pixels};
 use super::stored::Stored;
 use super::view::Pixels;
-use crate::array::Array;
-use crate::progress::Progress;
-use crate::{Result, refuse_if};
+use crate::{Array, Progress, Result, refuse_if};
 
 impl Pixels {
     /// An array's pixels, uncorrected, without the cells that hold no value.

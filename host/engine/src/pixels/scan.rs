@@ -11,8 +11,7 @@ use rayon::prelude::*;
 use super::layout::{ranges, split_at_multiples};
 use super::source::Layout;
 use super::view::Pixels;
-use crate::Result;
-use crate::progress::{Progress, Silent};
+use crate::{Progress, Result, Silent};
 
 /// A tile is read twice, the second time from the cache, while the next one arrives.
 const TILE_VALUES: usize = 80 * 1024;

@@ -7,9 +7,7 @@ use fluomix_core::prefetch;
 
 use super::layout::{Channels, Shape, ranges};
 use super::transpose::{BLOCK, transpose};
-use crate::array::{Array, Dtype, Element, Values};
-use crate::message::setting;
-use crate::{Error, Result, message, refuse_if, with_dtype};
+use crate::{Array, Dtype, Element, Error, Result, Values, message, refuse_if, setting, with_dtype};
 
 /// How one cell's stored values become measurements: `(value - offset) * gain`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::sample::{Reservoir, gather};
 use super::scan::{Scan, Task};
 use super::view::Pixels;
-use crate::Result;
-use crate::progress::Progress;
+use crate::{Progress, Result};
 
 /// A drawn pixel.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
-use crate::array::{Array, Axis, AxisKind};
+use crate::{Array, Axis, AxisKind};
 
 #[test]
 fn every_order_of_axes_gives_the_same_planes_and_rows() {

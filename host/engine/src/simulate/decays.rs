@@ -6,8 +6,7 @@ use super::random::{Draws, Key};
 use super::scene::{Painter, Scene};
 use super::texture::{Texture, textured};
 use super::{Settings, Specimen};
-use crate::array::{Axis, AxisKind};
-use crate::pixels::Channels;
+use crate::{Axis, AxisKind, Channels};
 
 const BANDS_NM: [f64; 3] = [390.0, 452.0, 550.0];
 const STEP_NS: f64 = 0.25;

@@ -21,8 +21,7 @@ mod texture;
 
 pub use scene::Scene;
 
-use crate::model::MAX_RANK;
-use crate::{Error, Result};
+use crate::{Error, MAX_RANK, Result};
 use random::Key;
 
 /// The longest side of an image.

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::detector::{self, Detector};
 use super::random::Key;
-use crate::array::{Array, Axis, Dtype, Values};
 use crate::pixels::{Channels, Shape, ranges, split_at_multiples};
+use crate::{Array, Axis, Dtype, Values};
 
 /// Pixels that one thread makes at a time.
 const BLOCK: usize = 256;

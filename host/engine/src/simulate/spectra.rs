@@ -6,9 +6,7 @@ use super::random::{Draws, Key};
 use super::scene::{Painter, Scene};
 use super::texture::textured;
 use super::{Settings, Specimen};
-use crate::array::{Axis, AxisKind};
-use crate::model::MAX_RANK;
-use crate::pixels::Channels;
+use crate::{Axis, AxisKind, Channels, MAX_RANK};
 
 /// A fluorophore with one emission peak.
 #[derive(Clone, Copy)]

@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use super::assignments;
-use crate::Result;
 use crate::numeric::order_by;
-use crate::progress::Progress;
+use crate::{Progress, Result};
 
 /// Statistics that differ by less than this share differ only by rounding.
 const ROUNDING: f64 = 1e-12;

@@ -5,8 +5,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use crate::Result;
-use crate::progress::Progress;
+use crate::{Progress, Result};
 
 /// The most assignments that are enumerated.
 pub const MAX_EXACT: usize = 1_000_000;

@@ -4,14 +4,11 @@ use super::context::Context;
 use super::features::Extractor;
 use super::nmf::pool;
 use super::unmix::ambiguities;
-use crate::analysis::{Analysis, Layer, MapSink, Warning};
-use crate::corrections::Input;
-use crate::message::{set_to, setting};
 use crate::methods::classify::{Examples, Folds, MAX_EXAMPLES, Validation};
 use crate::methods::lifetime::{self, Response};
 use crate::methods::nmf;
 use crate::model::{Classifier, Features, MAX_CLASSES, Method, Model, Regression};
-use crate::{Error, Result, message, refuse_if};
+use crate::{Analysis, Error, Input, Layer, MapSink, Result, Warning, message, refuse_if, set_to, setting};
 
 /// What turns pixels into features. It sees no class.
 pub enum Basis {

@@ -7,16 +7,11 @@ use serde_json::Value;
 use super::context::{Context, map_abundances, map_on};
 use super::nncp::Subject;
 use crate::analysis::{self, MapSink, Warning};
-use crate::array::Axis;
-use crate::message::Message;
 use crate::methods::compare::{
     Cohort, Comparison, Curves, Donor, Groups, RankTrial, Settings, check_alike, common_rank,
 };
 use crate::methods::nncp::{self, Evidence};
-use crate::model::Rank;
-use crate::pixels::{Channels, Survey};
-use crate::progress::Progress;
-use crate::{Error, Result, message};
+use crate::{Axis, Channels, Error, Message, Progress, Rank, Result, Survey, message};
 
 /// A comparison. Its model is the donors' matched fits, if there were donors.
 pub type Analysis = analysis::Analysis<Study, Option<Cohort>>;

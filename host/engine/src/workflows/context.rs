@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Result;
-use crate::analysis::{Layer, MapSink};
 use crate::backend::{Backend, Placement, Processor, Workload};
-use crate::corrections::Input;
-use crate::model::Model;
-use crate::progress::{Progress, Silent};
+use crate::{Input, Layer, MapSink, Model, Progress, Result, Silent};
 
 /// Where a workflow runs, and who watches it.
 #[derive(Clone)]

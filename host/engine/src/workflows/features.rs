@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use super::context::Context;
-use crate::Result;
 use crate::backend::Workload;
 use crate::methods::lifetime::{BandBlock, Estimator};
 use crate::model::{Features, Model};
-use crate::pixels::Pixels;
+use crate::{Pixels, Result};
 
 /// Computes features for one image after another.
 pub struct Extractor<'a> {

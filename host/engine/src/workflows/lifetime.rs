@@ -3,10 +3,9 @@
 use super::context::Context;
 use super::nmf::pool;
 use crate::analysis::{self, BandSummary, Layer, MapSink};
-use crate::corrections::Input;
 use crate::methods::lifetime::{self, Estimator, MeanDecay, Response, Settings, Totals};
 use crate::model::Deconvolution;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Input, Refusal, Result};
 
 /// The lifetimes of one input.
 pub type Analysis = analysis::Analysis<Diagnostics, Deconvolution>;

@@ -1,14 +1,12 @@
 //! One simplex for pooled inputs.
 
 use super::context::{Context, map_abundances};
-use crate::Result;
 use crate::analysis::{self, MapSink};
-use crate::corrections::Input;
 use crate::methods::lifetime::{self, Response};
 use crate::methods::nmf::{self, Diagnostics, Settings};
 use crate::model::deconvolution::time_step_ns;
 use crate::model::references::{References, name_components};
-use crate::pixels::Pixels;
+use crate::{Input, Pixels, Result};
 
 /// A factorisation.
 pub type Analysis = analysis::Analysis<Diagnostics>;

@@ -4,13 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::context::{Context, map_on};
-use crate::Result;
 use crate::analysis::{self, MapSink};
-use crate::backend::Backend;
-use crate::corrections::{Corrections, Input};
 use crate::methods::nncp::{self, Diagnostics, Settings};
 use crate::model::references::{References, name_components};
-use crate::pixels::{Channels, Survey};
+use crate::{Backend, Channels, Corrections, Input, Result, Survey};
 
 /// A decomposition.
 pub type Analysis = analysis::Analysis<Diagnostics>;

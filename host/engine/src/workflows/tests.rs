@@ -6,14 +6,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
-use crate::analysis::{Layer, MapSink};
 use crate::corrections::{Corrections, Input, Raw, correct};
 use crate::methods::lifetime::Response;
-use crate::model::Rank;
 use crate::pixels::{Grain, Layout, PixelSource, Survey, read_turned};
-use crate::progress::Silent;
 use crate::simulate::{Kind, Scene, Settings, scene};
-use crate::{Result, methods, refuse_if};
+use crate::{Layer, MapSink, Rank, Result, Silent, methods, refuse_if};
 
 const CHUNK: usize = 250;
 

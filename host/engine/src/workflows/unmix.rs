@@ -1,11 +1,9 @@
 //! Known signatures, applied to one input after another.
 
 use super::context::Context;
-use crate::Result;
 use crate::analysis::{self, Layer, MapSink, Warning};
-use crate::corrections::Input;
 use crate::methods::unmix::{Inversion, Settings, Totals};
-use crate::model::Model;
+use crate::{Input, Model, Result};
 
 /// An unmixing. The model has the weights that its components have in the inputs.
 pub type Analysis = analysis::Analysis<Diagnostics>;

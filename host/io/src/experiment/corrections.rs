@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use fluomix_engine::array::Array;
+use fluomix_engine::Array;
 use fluomix_engine::corrections::{Align, Baseline, Saturation};
 use serde::{Deserialize, Serialize};
 

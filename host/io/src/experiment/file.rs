@@ -4,9 +4,8 @@ use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::array::AxisKind;
 use fluomix_engine::corrections::{Align, Baseline, Saturation};
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{AxisKind, Error, Result, refuse_if};
 use serde::Deserialize;
 
 use super::corrections::{Reference, Settings};

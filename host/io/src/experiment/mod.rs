@@ -10,9 +10,8 @@ pub use corrections::{Reference, Settings};
 
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::Result;
-use fluomix_engine::array::Array;
 use fluomix_engine::corrections::Sensitivity;
+use fluomix_engine::{Array, Result};
 
 use crate::read;
 

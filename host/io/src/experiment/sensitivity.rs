@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use fluomix_engine::array::{Array, AxisKind, Curve};
 use fluomix_engine::corrections::Sensitivity;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Array, AxisKind, Curve, Error, Result, refuse_if};
 
 use super::assemble::Slice;
 use super::file::Numbers;

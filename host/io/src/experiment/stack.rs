@@ -1,7 +1,6 @@
 //! One `[[stack]]`, read and labelled.
 
-use fluomix_engine::array::{Array, Axis, AxisKind};
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{Array, Axis, AxisKind, Error, Result, message, refuse_if};
 use itertools::Itertools;
 
 use super::file::{Entry, Wavelengths};

@@ -5,12 +5,10 @@
 
 use std::path::Path;
 
-use fluomix_engine::analysis::Warning;
-use fluomix_engine::message::set_to;
 use fluomix_engine::methods::compare::{Curves, Settings};
 use fluomix_engine::workflows::Context;
 use fluomix_engine::workflows::compare::{self, Analysis, Design};
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, Warning, message, set_to};
 
 use crate::read::curves::Columns;
 use crate::read::table::{Labels, Row, Table};

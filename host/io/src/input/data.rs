@@ -1,11 +1,8 @@
 //! Reading and correcting an input.
 
 use fluomix_engine::analysis::regions::Regions;
-use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::corrections::{self, Census, Corrections, Input, Raw, Saturation, Sensitivity};
-use fluomix_engine::model::Model;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Array, Axis, AxisKind, Error, Model, Progress, Result};
 use serde::Serialize;
 
 use super::frames::{self, FrameReader};

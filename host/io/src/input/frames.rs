@@ -1,9 +1,7 @@
 //! From the corrections that a user asks for to those that need no file.
 
-use fluomix_engine::array::{Array, Axis, AxisKind};
 use fluomix_engine::corrections::{Align, Corrections, Frame, Sensitivity, flat_field};
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Array, Axis, AxisKind, Error, Result, message, setting};
 
 use crate::experiment::{Reference, Settings};
 use crate::memory::Memory;

@@ -2,16 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::analysis::Warning;
-use fluomix_engine::array::{Axis, AxisKind, Curve};
-use fluomix_engine::corrections::Input;
-use fluomix_engine::message::setting;
 use fluomix_engine::model::references::{Known, References};
 use fluomix_engine::model::{Component, MAX_RANK, Method, Model};
-use fluomix_engine::pixels::Channels;
-use fluomix_engine::progress::Progress;
 use fluomix_engine::workflows::unmix;
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{
+    Axis, AxisKind, Channels, Curve, Error, Input, Progress, Result, Warning, message, refuse_if, setting,
+};
 use serde::Serialize;
 
 use super::data::{self, Data};

@@ -1,9 +1,7 @@
 //! An instrument response, from a table or from a recording.
 
-use fluomix_engine::array::{Array, AxisKind, Element};
-use fluomix_engine::message::setting;
 use fluomix_engine::methods::lifetime::Response;
-use fluomix_engine::{Error, Result, message, with_dtype};
+use fluomix_engine::{Array, AxisKind, Element, Error, Result, message, setting, with_dtype};
 
 use crate::read::{self, Format, Given, curves};
 

@@ -2,11 +2,8 @@
 
 use std::path::Path;
 
-use fluomix_engine::analysis::Warning;
-use fluomix_engine::array::{Axis, AxisKind, Curve};
-use fluomix_engine::message::setting;
 use fluomix_engine::model::references::Known;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Axis, AxisKind, Curve, Error, Result, Warning, message, setting};
 
 use crate::read::curves::{self, Columns};
 use crate::read::{Given, wavelength_setting};

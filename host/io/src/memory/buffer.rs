@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fluomix_engine::array::{Array, Dtype, Element, Storage, Values};
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, setting};
 use memmap2::MmapMut;
 
 use super::budget::Memory;

@@ -1,10 +1,7 @@
 //! Saves a whole [`Array`] as NPY or OME-TIFF, a piece at a time.
 
 use fluomix_engine::array::{Array, AxisKind, Dtype, Element, volume};
-use fluomix_engine::message::setting;
-use fluomix_engine::pixels::Shape;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Result, message, refuse_if, with_dtype};
+use fluomix_engine::{Progress, Result, Shape, message, refuse_if, setting, with_dtype};
 use itertools::iproduct;
 
 use super::ome::{Channel, Image};

@@ -4,8 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, setting};
 
 /// A file being written. Its errors name the path that it will finally have.
 pub struct OutputFile {

@@ -11,9 +11,7 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fluomix_engine::message::{set_to, setting};
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Progress, Result, message, set_to, setting};
 use serde::Deserialize;
 
 use super::file::{cannot_write, unusable};

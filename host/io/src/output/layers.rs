@@ -3,13 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::Result;
 use fluomix_engine::analysis::regions::Regions;
-use fluomix_engine::analysis::{Layer, MapSink};
-use fluomix_engine::array::AxisKind;
 use fluomix_engine::backend::MapBlock;
-use fluomix_engine::corrections::Input;
-use fluomix_engine::pixels::Shape;
+use fluomix_engine::{AxisKind, Input, Layer, MapSink, Result, Shape};
 
 use super::{Cell, Directory, MapWriter, Preview, Table};
 use crate::input::{self, Data};

@@ -2,8 +2,7 @@
 
 use std::marker::PhantomData;
 
-use fluomix_engine::array::{Dtype, Element};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Dtype, Element, Error, Result};
 
 use super::OutputFile;
 

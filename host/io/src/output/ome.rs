@@ -1,8 +1,7 @@
 //! The OME-XML that gives a TIFF's planes their axes, names and calibration.
 
 use askama::Template;
-use fluomix_engine::array::{Axis, AxisKind, Dtype};
-use fluomix_engine::pixels::Shape;
+use fluomix_engine::{Axis, AxisKind, Dtype, Shape};
 
 use super::tiff::Stack;
 

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use fluomix_engine::array::AxisKind;
-use fluomix_engine::pixels::Shape;
+use fluomix_engine::{AxisKind, Shape};
 use itertools::Itertools;
 
 /// The longest side of an image's preview.

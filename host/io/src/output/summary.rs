@@ -10,13 +10,17 @@ use serde_json::{Map, Value, json};
 pub struct Summary(Map<String, Value>);
 
 impl Summary {
-    /// The fields that every command writes.
+    /// The fields that every command writes. `settings` are an object, or a list of them to be merged.
     pub fn new(command: &str, inputs: &[PathBuf], settings: &impl Serialize, seed: u64) -> Self {
         let mut summary = Self(Map::new());
         summary.set("version", env!("CARGO_PKG_VERSION"));
         summary.set("command", command);
         summary.set("inputs", inputs.iter().map(|input| input.to_string_lossy()).collect::<Vec<_>>());
         summary.set("settings", settings);
+        if let Value::Array(groups) = summary.get("settings") {
+            let merged: Map<_, _> = groups.iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
+            summary.set("settings", merged);
+        }
         summary.set("seed", seed);
         summary
     }

@@ -1,6 +1,6 @@
 //! Tables, for CSV files and for the report.
 
-use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::{Axis, AxisKind};
 
 /// One value of a table.
 #[derive(Clone, Debug, PartialEq)]

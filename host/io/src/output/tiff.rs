@@ -3,7 +3,7 @@
 //! With every directory in front, each value's place is known beforehand, and planes can be filled
 //! in any order. The `tiff` crate writes one plane after another, which would hold whole maps.
 
-use fluomix_engine::array::Dtype;
+use fluomix_engine::Dtype;
 
 const ASCII: u16 = 2;
 const SHORT: u16 = 3;

@@ -3,9 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use fluomix_engine::array::{Array, Axis};
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{Array, Axis, Error, Result, message, refuse_if, setting};
 use itertools::Itertools;
 use serde::Serialize;
 

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, setting};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A file, or what it would hold.

@@ -2,8 +2,7 @@
 
 use std::fmt::Arguments;
 
-use fluomix_engine::array::Dtype;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Dtype, Error, Result, refuse_if};
 
 /// Axes in one array.
 pub const AXES: usize = 32;

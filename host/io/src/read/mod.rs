@@ -24,8 +24,7 @@ pub use text::{curves, sample_sheet, table};
 
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::array::{Array, Axis, AxisKind, Element};
-use fluomix_engine::{Error, Result, with_dtype};
+use fluomix_engine::{Array, Axis, AxisKind, Element, Error, Result, with_dtype};
 
 use source::Source;
 

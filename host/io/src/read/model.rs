@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Model, Result};
 
 /// Reads and checks a model that has signatures.
 pub fn read(path: &Path) -> Result<Model> {

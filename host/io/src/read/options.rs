@@ -2,9 +2,7 @@
 
 use std::str::FromStr;
 
-use fluomix_engine::array::{Array, Axis, AxisKind};
-use fluomix_engine::message::{Message, setting};
-use fluomix_engine::{Error, Result, message, refuse_if};
+use fluomix_engine::{Array, Axis, AxisKind, Error, Message, Result, message, refuse_if, setting};
 use itertools::Itertools;
 use serde::Serialize;
 

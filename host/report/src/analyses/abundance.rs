@@ -1,6 +1,6 @@
 //! The parts that every report of a decomposition or an inversion shares.
 
-use fluomix_engine::analysis::Layer;
+use fluomix_engine::Layer;
 use fluomix_engine::corrections::Description;
 use fluomix_engine::model::references::Match;
 use fluomix_io::output::{Maps, Preview, Table, distinct_names};

@@ -1,11 +1,10 @@
 //! The outputs of `lifetime`: maps, the spread of lifetimes, and each band's fit.
 
-use fluomix_engine::Result;
 use fluomix_engine::analysis::{BandSummary, Layer};
-use fluomix_engine::message::setting;
 use fluomix_engine::methods::lifetime::MeanDecay;
 use fluomix_engine::numeric::quantile;
 use fluomix_engine::workflows::lifetime::Analysis;
+use fluomix_engine::{Result, setting};
 use fluomix_io::output::{Directory, MapFiles, Preview, Summary, Table};
 use fluomix_io::row;
 use serde::Serialize;

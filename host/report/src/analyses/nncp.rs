@@ -1,11 +1,8 @@
 //! The outputs of `nncp`.
 
-use fluomix_engine::Result;
-use fluomix_engine::analysis::Layer;
-use fluomix_engine::array::{Axis, AxisKind};
 use fluomix_engine::methods::nncp::{CoreConsistency, Evidence};
-use fluomix_engine::model::Model;
 use fluomix_engine::workflows::nncp::Analysis;
+use fluomix_engine::{Axis, AxisKind, Layer, Model, Result};
 use fluomix_io::output::{Cell, Directory, MapFiles, Summary, Table};
 use fluomix_io::row;
 

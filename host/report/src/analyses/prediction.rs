@@ -1,8 +1,7 @@
 //! The outputs of `classify predict`.
 
-use fluomix_engine::Result;
-use fluomix_engine::analysis::{Analysis, Layer};
 use fluomix_engine::workflows::classify::{Prediction, majority};
+use fluomix_engine::{Analysis, Layer, Result};
 use fluomix_io::output::{Cell, Directory, MapFiles, Summary, Table};
 use fluomix_io::row;
 use serde_json::json;

@@ -1,8 +1,6 @@
 //! A model's signatures, as tables and as plots.
 
-use fluomix_engine::array::{Axis, AxisKind};
-use fluomix_engine::model::Model;
-use fluomix_engine::pixels::Channels;
+use fluomix_engine::{Axis, AxisKind, Channels, Model};
 use fluomix_io::output::{Table, axis_heading};
 
 use crate::page::{Plot, Series, axis_label};

@@ -1,11 +1,10 @@
 //! The outputs of `classify train`.
 
-use fluomix_engine::Result;
-use fluomix_engine::analysis::Analysis;
 use fluomix_engine::methods::classify::{Example, Examples, Folds, Plane, Validation};
 use fluomix_engine::model::{Classifier, Model};
 use fluomix_engine::pixels::ranges;
 use fluomix_engine::workflows::classify::{Lesson, Training, majority};
+use fluomix_engine::{Analysis, Result};
 use fluomix_io::output::{Cell, Directory, MapFiles, Summary, Table};
 use fluomix_io::row;
 

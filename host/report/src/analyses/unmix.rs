@@ -1,8 +1,7 @@
 //! The outputs of `unmix`: the signatures as they were used, and the maps.
 
-use fluomix_engine::Result;
-use fluomix_engine::analysis::Layer;
 use fluomix_engine::workflows::unmix::Analysis;
+use fluomix_engine::{Layer, Result};
 use fluomix_io::output::{Directory, MapFiles, Summary, Table};
 use fluomix_io::row;
 use serde_json::json;

@@ -1,9 +1,8 @@
 //! The page: headline figures, warnings, and sections of figures, tables and text.
 
 use askama::Template;
-use fluomix_engine::analysis::Warning;
 use fluomix_engine::message::Spelling;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Result, Warning};
 use fluomix_io::output::{Cell, Directory, Summary, Table};
 use rayon::prelude::*;
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use askama::Template;
 use base64::Engine;
 use colorous::Gradient;
-use fluomix_engine::array::AxisKind;
+use fluomix_engine::AxisKind;
 use fluomix_io::output::Preview;
 
 use super::colour::{self, Key, MISSING};

@@ -7,15 +7,6 @@ use fluomix_engine::Result;
 
 use super::session::Context;
 
-/// The command's options.
-#[derive(Clone, Debug, clap::Args)]
-#[group(skip)]
-pub struct Options {
-    /// What to do.
-    #[command(subcommand)]
-    pub action: Action,
-}
-
 /// The two halves of the command.
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Action {
@@ -25,10 +16,9 @@ pub enum Action {
     Predict(Box<predict::Options>),
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    match &options.action {
-        Action::Train(options) => train::run(options, context),
-        Action::Predict(options) => predict::run(options, context),
+pub fn run(action: Action, context: &Context) -> Result<()> {
+    match action {
+        Action::Train(options) => train::run(*options, context),
+        Action::Predict(options) => predict::run(*options, context),
     }
 }

@@ -7,40 +7,34 @@ use fluomix_engine::workflows::classify;
 use fluomix_io::input::{self, Data};
 use fluomix_io::output::MapFiles;
 use fluomix_io::read;
-use serde::Serialize;
+use serde_json::json;
 
 use crate::command::flags;
 use crate::command::session::Context;
 
-/// The command's options.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
     /// Images, arrays or experiment files
     #[arg(value_name = "INPUT", required = true)]
-    #[serde(skip)]
     pub files: Vec<Data>,
     /// The model.json that `classify train` wrote
     #[arg(long, value_name = "FILE")]
     pub model: PathBuf,
-    /// How to read and correct the inputs.
     #[command(flatten)]
-    #[serde(flatten)]
     pub input: flags::Input,
-    /// Where the results go.
     #[command(flatten)]
-    #[serde(skip)]
     pub output: flags::Output,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
+pub fn run(options: Options, context: &Context) -> Result<()> {
+    let (folder, reading) = (options.output.claim()?, input::Options::from(options.input));
     let model = read::model::read_any(&options.model)?;
     let load = |file| input::load_for_model(file, &model, &reading, context.progress);
     let mut maps = MapFiles::of(&folder, options.files.iter().map(Data::path))?;
     let within = context.within(&reading.read.memory);
     let analysis = classify::predict(&model, options.files.iter().map(load), &within, &mut maps);
     let analysis = analysis.map_err(|error| error.in_file(&options.model))?;
-    context.save(context.summary("classify predict", options), &analysis, &maps, folder)
+    let used = json!([{ "model": options.model.to_string_lossy() }, reading]);
+    context.save(context.summary("classify predict", used), &analysis, &maps, folder)
 }

@@ -1,20 +1,21 @@
 //! `fluomix classify train`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fluomix_engine::methods::classify::Folds;
+use fluomix_engine::methods::{lifetime, nmf};
 use fluomix_engine::workflows::classify::{self, Basis, Lesson};
 use fluomix_engine::{Error, Result};
 use fluomix_io::input::{self, Data, response};
 use fluomix_io::output::MapFiles;
 use fluomix_io::read::{self, Given, sample_sheet};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::command::flags;
 use crate::command::session::Context;
 
-/// The command's options.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
     /// A table with the columns file and class
@@ -32,9 +33,7 @@ pub struct Options {
     /// Takes the signatures for abundance features from this model, instead of finding them
     #[arg(long, value_name = "FILE", conflicts_with_all = ["rank", "method"])]
     pub model: Option<PathBuf>,
-    /// How to find the signatures.
     #[command(flatten)]
-    #[serde(flatten)]
     pub factorisation: flags::Factorisation,
     /// The instrument response, for standard features
     #[arg(long, value_name = "FILE", help_heading = "Deconvolution")]
@@ -42,17 +41,11 @@ pub struct Options {
     /// The array or block that holds the response, in a file with several
     #[arg(long, value_name = "NAME", help_heading = "Deconvolution")]
     pub irf_var: Option<String>,
-    /// How to deconvolve.
     #[command(flatten)]
-    #[serde(flatten)]
     pub deconvolution: flags::Deconvolution,
-    /// How to read and correct the samples.
     #[command(flatten)]
-    #[serde(flatten)]
     pub input: flags::Input,
-    /// Where the results go.
     #[command(flatten)]
-    #[serde(skip)]
     pub output: flags::Output,
 }
 
@@ -67,14 +60,13 @@ pub enum FeatureSet {
     Standard,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
+pub fn run(options: Options, context: &Context) -> Result<()> {
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let sheet = sample_sheet::read_labelled(&options.samples, &["class", "label", "group"])?;
     let (classes, labels) = (sheet.labels.names, sheet.labels.indices);
     let lesson = Lesson { classes, labels, folds: options.folds, penalty: options.penalty };
     lesson.check().map_err(|error| error.in_file(&options.samples))?;
-    let (basis, files) = (basis(options)?, Vec::from_iter(sheet.files.into_iter().map(Given::File)));
+    let (basis, files) = (basis(&options)?, Vec::from_iter(sheet.files.into_iter().map(Given::File)));
     let inputs = match &basis {
         Basis::Given(model) => {
             files.iter().map(|file| input::load_for_model(file, model, &reading, context.progress)).collect()
@@ -82,7 +74,16 @@ pub fn run(options: &Options, context: &Context) -> Result<()> {
         _ => input::load_all(&files, &reading, context.progress),
     }?;
     let analysis = classify::train(&inputs, basis, lesson, &context.within(&reading.read.memory))?;
-    context.save(context.summary("classify train", options), &analysis, &MapFiles::default(), folder)
+    let Options { samples, features, folds, penalty, model, irf, irf_var, .. } = options.clone();
+    let (samples, model) = (samples.to_string_lossy(), model.as_deref().map(Path::to_string_lossy));
+    let used = json!([
+        { "samples": samples, "features": features, "folds": folds, "penalty": penalty, "model": model },
+        nmf::Settings::from(options.factorisation),
+        { "irf": irf, "irf_var": irf_var },
+        lifetime::Settings::from(options.deconvolution),
+        reading,
+    ]);
+    context.save(context.summary("classify train", used), &analysis, &MapFiles::default(), folder)
 }
 
 fn basis(options: &Options) -> Result<Basis> {

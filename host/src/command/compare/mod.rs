@@ -13,13 +13,12 @@ use fluomix_io::memory::Memory;
 use fluomix_io::output::{MapFiles, Summary, distinct_names};
 use fluomix_io::read::sample_sheet::{self, SampleSheet};
 use fluomix_report::{MOST_DONORS, THUMBNAIL_SIDE};
-use serde::Serialize;
+use serde_json::json;
 
 use crate::command::flags;
 use crate::command::session::Context;
 
-/// The command's options.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
     /// A table with the columns file and group, and a row a donor
@@ -27,41 +26,29 @@ pub struct Options {
     pub sheet: Option<PathBuf>,
     /// Tests this table instead: a row a curve, a column a position
     #[arg(long, value_name = "TABLE.csv", conflicts_with_all = ["sheet", "rank"])]
-    #[serde(skip)]
     pub curves: Option<PathBuf>,
     /// The column that holds the groups [default: group]
     #[arg(long, value_name = "COLUMN")]
-    #[serde(skip)]
     pub group: Option<String>,
     /// With --curves, takes only the columns whose names start with this
     #[arg(long, value_name = "PREFIX", conflicts_with = "sheet")]
-    #[serde(skip)]
     pub columns: Option<String>,
-    /// How to decompose each donor.
     #[command(flatten)]
-    #[serde(flatten)]
     pub decomposition: flags::Decomposition,
-    /// How to test.
     #[command(flatten)]
-    #[serde(flatten)]
     pub test: flags::Test,
-    /// How to read and correct each donor.
     #[command(flatten)]
-    #[serde(flatten)]
     pub input: flags::Input,
-    /// Where the results go.
     #[command(flatten)]
-    #[serde(skip)]
     pub output: flags::Output,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
+pub fn run(options: Options, context: &Context) -> Result<()> {
     let settings = Settings::from(options.test.clone());
     settings.check()?;
     match (&options.sheet, &options.curves) {
-        (Some(sheet), None) => compare_donors(sheet, settings, options, context),
-        (None, Some(table)) => compare_curves(table, settings, options, context),
+        (Some(sheet), None) => compare_donors(sheet, settings, &options, context),
+        (None, Some(table)) => compare_curves(table, settings, &options, context),
         _ => Err(Error::input("give either a sample sheet or --curves")),
     }
 }
@@ -79,7 +66,8 @@ fn compare_donors(path: &Path, settings: Settings, options: &Options, context: &
     let mut maps = MapFiles::of(&folder, files.iter().map(|file| Some(&**file)))?.showing(MOST_DONORS, THUMBNAIL_SIDE);
     let within = context.within(&reading.read.memory);
     let analysis = compare::donors(&donors, design, &decomposition, &within, Some(&mut maps))?;
-    context.save(context.summary("compare", options), &analysis, &maps, folder)
+    let used = json!([{ "sheet": path.to_string_lossy() }, decomposition, analysis.settings, reading]);
+    context.save(context.summary("compare", used), &analysis, &maps, folder)
 }
 
 fn compare_curves(path: &Path, settings: Settings, options: &Options, context: &Context) -> Result<()> {

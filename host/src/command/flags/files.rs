@@ -3,22 +3,20 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fluomix_engine::Result;
-use fluomix_engine::array::AxisKind;
 use fluomix_engine::corrections::{self, Align, Baseline, Saturation};
+use fluomix_engine::{AxisKind, Result};
 use fluomix_io::experiment::{Reference, Settings};
 use fluomix_io::input::{self, Data, Spectra, references};
 use fluomix_io::memory::{Memory, MemoryLimit};
 use fluomix_io::output::{Folder, MapFiles};
 use fluomix_io::read::{self, Wavelengths};
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::choice::one_of;
 
 /// What the file does not say.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "read::Options")]
 pub struct Reading {
     /// Names the axes in stored order (MATLAB order for MAT files), where the file does not
     #[arg(long, value_parser = one_of::<AxisKind>(), value_delimiter = ',', ignore_case = true, value_name = "LIST", help_heading = "Input")]
@@ -57,9 +55,8 @@ impl From<Reading> for read::Options {
 }
 
 /// How to read and correct an input.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "input::Options")]
 pub struct Input {
     #[command(flatten)]
     read: Reading,
@@ -102,9 +99,8 @@ impl From<Input> for input::Options {
 }
 
 /// Spectra that the user knows.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "references::Options")]
 pub struct References {
     /// Holds a component at each emission spectrum in this table, and learns the rest; may be repeated
     #[arg(long, value_name = "FILE", help_heading = "Known spectra")]
@@ -140,15 +136,19 @@ impl Output {
 }
 
 /// The regions to summarise.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Regions {
     /// Writes regions.csv, with a row for each number but 0 in this label image
     #[arg(long, value_name = "LABELS", help_heading = "Output")]
-    #[serde(skip_serializing_if = "Option::is_none")]
     regions: Option<Data>,
 }
 
 impl Regions {
+    /// The setting, if it is given.
+    pub fn used(&self) -> Value {
+        json!(self.regions.as_ref().map(|regions| json!({ "regions": regions })))
+    }
+
     /// Where the maps of these files go. The label image is checked against those that are loaded.
     pub fn maps(
         &self,

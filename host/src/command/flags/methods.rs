@@ -1,18 +1,16 @@
 //! The methods' settings.
 
+use fluomix_engine::Rank;
 use fluomix_engine::methods::nmf::{self, Algorithm};
 use fluomix_engine::methods::nncp::{self, Solver};
 use fluomix_engine::methods::{compare, lifetime};
-use fluomix_engine::model::Rank;
 use fluomix_engine::statistics::Variant;
-use serde::Serialize;
 
 use super::choice::one_of;
 
 /// How to decompose.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "nncp::Settings")]
 pub struct Decomposition {
     /// The number of components, from 1 to 12, or auto
     #[arg(long, default_value_t, value_name = "N|auto", allow_negative_numbers = true)]
@@ -42,9 +40,8 @@ impl From<Decomposition> for nncp::Settings {
 }
 
 /// How to find the signatures.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "nmf::Settings")]
 pub struct Factorisation {
     /// The number of components, or auto
     #[arg(long, default_value_t, value_name = "N|auto")]
@@ -61,9 +58,8 @@ impl From<Factorisation> for nmf::Settings {
 }
 
 /// How to deconvolve.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "lifetime::Settings")]
 pub struct Deconvolution {
     /// The time between laser pulses [default: fitted, where decays last into the next pulse]
     #[arg(long, value_name = "NS", help_heading = "Deconvolution")]
@@ -80,9 +76,8 @@ impl From<Deconvolution> for lifetime::Settings {
 }
 
 /// How to test.
-#[derive(Clone, Debug, Serialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
-#[serde(into = "compare::Settings")]
 pub struct Test {
     /// Scales every curve to one size, so that only its shape is tested
     #[arg(long, alias = "shape", help_heading = "Test")]

@@ -10,11 +10,7 @@ use std::sync::Arc;
 use fluomix_core::protocol::Source;
 use fluomix_device::driver::{Acquisition, Digitiser, Link, Plan, Port, Serial, Simulator};
 use fluomix_device::live::{self, Exported, Raster, RecordedScan, Replay, Server, recording};
-use fluomix_engine::analysis::Warning;
-use fluomix_engine::message::Message;
-use fluomix_engine::model::Model;
-use fluomix_engine::progress::Progress;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Message, Model, Progress, Result, Warning, message};
 use fluomix_io::output::{Folder, Summary};
 use fluomix_report::page::Page;
 use tempfile::TempPath;
@@ -22,8 +18,8 @@ use tempfile::TempPath;
 use super::session::{Context, as_flag};
 
 /// Runs the command. Ctrl-C is the usual way to end it, and still gives all results.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let folder = options.output.claim()?;
+pub fn run(options: Options, context: &Context) -> Result<()> {
+    let (folder, options) = (options.output.claim()?, &options);
     let inputs: Vec<PathBuf> = options.replay.iter().chain(&options.model).cloned().collect();
     let mut job =
         Job { options, context, redirect: None, folder, summary: Summary::new("live", &inputs, options, context.seed) };
@@ -62,9 +58,7 @@ impl Job<'_> {
         if !self.options.no_open {
             match server.open_page(self.folder.path()) {
                 Ok(redirect) => self.redirect = Some(redirect),
-                Err(error) => {
-                    progress.note(format!("Open that address yourself; no browser would start: {error}").into())
-                }
+                Err(error) => progress.note(message!["Open that address yourself; no browser would start: {error}"]),
             }
         }
         Ok(server)

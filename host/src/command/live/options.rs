@@ -8,17 +8,13 @@ use fluomix_core::stream::{MAX_RANK, MAX_SAMPLES};
 use fluomix_device::driver::{Plan, models};
 use fluomix_device::live::Learner;
 use fluomix_device::live::recording::MAX_SIDE;
-use fluomix_engine::array::{Axis, AxisKind};
-use fluomix_engine::model::Model;
-use fluomix_engine::pixels::Channels;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Axis, AxisKind, Channels, Error, Model, Result, refuse_if};
 use fluomix_firmware::pattern;
 use fluomix_io::read;
 use serde::Serialize;
 
 use crate::command::flags;
 
-/// The command's options.
 #[derive(Clone, Debug, Serialize, clap::Args)]
 #[group(skip)]
 #[command(group = ArgGroup::new("feed").required(true).args(["port", "simulate", "replay"]))]
@@ -77,7 +73,6 @@ pub struct Options {
     #[arg(long, value_name = "NS", requires = "samples", help_heading = "Learning")]
     pub dt_ns: Option<f64>,
 
-    /// Where the results go.
     #[command(flatten)]
     #[serde(skip)]
     pub output: flags::Output,

@@ -4,11 +4,9 @@ mod truth;
 
 use std::path::Path;
 
-use fluomix_engine::array::AxisKind;
 use fluomix_engine::pixels::ranges;
-use fluomix_engine::progress::Progress;
 use fluomix_engine::simulate::{self, Kind, Scene, Specimen};
-use fluomix_engine::{Result, with_dtype};
+use fluomix_engine::{AxisKind, Progress, Result, with_dtype};
 use fluomix_io::output::{Directory, NpyWriter, Summary, Table};
 use fluomix_io::row;
 use serde::Serialize;
@@ -19,7 +17,6 @@ use super::session::Context;
 /// Values made and written at a time.
 const BLOCK_VALUES: usize = 1 << 22;
 
-/// The command's options.
 #[derive(Clone, Debug, Serialize, clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -38,22 +35,20 @@ pub struct Options {
     /// The number of images in a cohort
     #[arg(long, value_name = "N")]
     pub specimens: Option<usize>,
-    /// Where the files go.
     #[command(flatten)]
     #[serde(skip)]
     pub output: flags::Output,
 }
 
-/// Runs the command.
-pub fn run(options: &Options, context: &Context) -> Result<()> {
-    let &Options { kind, rank, snr_db, specimens, .. } = options;
+pub fn run(options: Options, context: &Context) -> Result<()> {
+    let Options { kind, rank, snr_db, specimens, .. } = options;
     let size = options.size.as_ref().and_then(|size| size.first_chunk().copied());
     let specimens =
         simulate::specimens(kind, &simulate::Settings { seed: context.seed, size, rank, snr_db, specimens })?;
     let folder = options.output.claim()?;
     save(&folder, &specimens, context.progress)?;
 
-    let mut summary = Summary::new("simulate", &[], options, context.seed);
+    let mut summary = Summary::new("simulate", &[], &options, context.seed);
     summary.set("rank", specimens[0].scene.rank());
     summary.set("components", &specimens[0].scene.names);
     folder.commit(&summary, context.progress)?;

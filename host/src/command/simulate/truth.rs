@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use fluomix_engine::pixels::ranges;
-use fluomix_engine::progress::Progress;
 use fluomix_engine::simulate::Specimen;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Progress, Result};
 use fluomix_io::output::{Directory, Table};
 use nalgebra::DMatrix;
 use npyz::{AutoSerialize, WriteOptions, WriterBuilder};

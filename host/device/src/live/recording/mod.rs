@@ -14,8 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use crc::{CRC_32_ISCSI, Crc};
 use fluomix_core::stream::MAX_RANK;
-use fluomix_engine::model::Model;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Error, Model, Result, refuse_if};
 use serde::{Deserialize, Serialize};
 
 use super::Raster;

@@ -1,7 +1,6 @@
 use fluomix_core::protocol::{pack, pixel_bytes};
 use fluomix_core::stream::Pixel;
-use fluomix_engine::array::{Axis, AxisKind};
-use fluomix_engine::pixels::Channels;
+use fluomix_engine::{Axis, AxisKind, Channels};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 

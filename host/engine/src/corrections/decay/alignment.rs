@@ -8,15 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::matching::{LOBES, Matcher};
 use super::pulse::recorded;
 use super::runs::{self, Runs, mean};
-use crate::array::AxisKind;
 use crate::corrections::interpolation::Kernel;
 use crate::corrections::layer::layer;
-use crate::message::{set_to, setting};
 use crate::numeric::{finite_mean, median};
-use crate::pixels::scan::{Task, tile_pixels};
-use crate::pixels::{Layout, Pixels, Scan};
-use crate::progress::Progress;
-use crate::{Error, Result, message};
+use crate::pixels::{Task, tile_pixels};
+use crate::{AxisKind, Error, Layout, Pixels, Progress, Result, Scan, message, set_to, setting};
 
 /// Jitter blurs the mean decay. Each round of aligning a sample and averaging it sharpens it.
 const ROUNDS: usize = 4;

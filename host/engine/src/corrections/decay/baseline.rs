@@ -7,11 +7,9 @@ use serde::Deserialize;
 use super::pulse::{Pulse, recorded};
 use super::runs::{Runs, level, mean};
 use super::tail::{Tail, are_counts};
-use crate::Result;
 use crate::corrections::Frame;
-use crate::pixels::scan::Task;
 use crate::pixels::{Pixels, Scan, transpose};
-use crate::progress::Progress;
+use crate::{Progress, Result, Task};
 
 /// A level or slope counts when it is this many standard errors from zero.
 const SIGNIFICANT: f64 = 5.0;

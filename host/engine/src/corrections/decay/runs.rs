@@ -1,10 +1,8 @@
 //! Whole decays, and a sample of them that stands for an image.
 
-use crate::Result;
-use crate::array::AxisKind;
 use crate::numeric::finite_mean;
 use crate::pixels::sample::gather;
-use crate::pixels::{Channels, Pixels};
+use crate::{AxisKind, Channels, Pixels, Result};
 
 /// The most decays that stand for an image, and the most values in them.
 const SAMPLE_DECAYS: usize = 1024;

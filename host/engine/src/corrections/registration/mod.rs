@@ -10,11 +10,8 @@ use serde::Serialize;
 
 use super::interpolation::{Kernel, add_weighted, clamp, fill_gaps};
 use super::layer::layer;
-use crate::array::AxisKind;
-use crate::message::setting;
 use crate::pixels::{Layout, PixelSource, Pixels, split_at_multiples};
-use crate::progress::Progress;
-use crate::{Error, Result, message, refuse_if};
+use crate::{AxisKind, Error, Progress, Result, message, refuse_if, setting};
 use picture::Picture;
 
 const LOBES: usize = 3;

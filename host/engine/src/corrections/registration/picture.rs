@@ -2,11 +2,9 @@
 
 use rayon::prelude::*;
 
-use crate::Result;
-use crate::array::AxisKind;
 use crate::corrections::interpolation::add_weighted;
 use crate::numeric::finite_mean;
-use crate::pixels::{Layout, Pixels};
+use crate::{AxisKind, Layout, Pixels, Result};
 
 /// The most rows and columns that are taken from the middle of an image.
 const LARGEST_SIDE: usize = 1024;

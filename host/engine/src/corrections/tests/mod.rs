@@ -9,11 +9,9 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
 use super::*;
-use crate::Result;
 use crate::array::AxisKind::{self, Emission, Excitation, Time, X, Y};
-use crate::array::{Array, Axis};
 use crate::pixels::{Channels, Layout, Pixels, transpose};
-use crate::progress::Silent;
+use crate::{Array, Axis, Result, Silent};
 
 fn random(seed: u64) -> Pcg64 {
     Pcg64::seed_from_u64(seed)

@@ -1,7 +1,7 @@
 //! Corrections that need no neighbours.
 
 use super::*;
-use crate::array::Element;
+use crate::Element;
 use crate::pixels::Scale;
 
 fn counts<T: Element>(values: Vec<T>) -> Array {

@@ -9,8 +9,7 @@ use super::examples::Examples;
 use crate::model::{Regression, softmax};
 use crate::numeric::dot;
 use crate::pixels::scan::in_order;
-use crate::progress::Progress;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Progress, Refusal, Result};
 
 const MAX_STEPS: usize = 200;
 /// The fit ends when a step promises to lower the cost by less than this share.

@@ -2,8 +2,8 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
+use crate::Silent;
 use crate::model::{Classifier, Features, Regression};
-use crate::progress::Silent;
 
 /// Samples of 40 pixels around `centre(sample)`, in three classes by turns.
 fn examples(samples: usize, spread: f32, centre: impl Fn(usize) -> Vec<f32>) -> Examples {

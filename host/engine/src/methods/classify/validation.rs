@@ -5,9 +5,8 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use super::examples::Examples;
-use crate::Result;
 use crate::model::Regression;
-use crate::progress::Progress;
+use crate::{Progress, Result};
 
 const FOLDS: usize = 10;
 

@@ -5,12 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::comparison::Curves;
 use super::matching::{Match, Spectra, align, unit_columns};
-use crate::analysis::Warning;
-use crate::array::{Axis, AxisKind};
-use crate::model::{Component, Model};
 use crate::numeric::order_by;
-use crate::pixels::Channels;
-use crate::{Error, Result};
+use crate::{Axis, AxisKind, Channels, Component, Error, Model, Result, Warning};
 
 /// A component less like the cohort's than this may be another fluorophore.
 const POOR_MATCH: f64 = 0.9;

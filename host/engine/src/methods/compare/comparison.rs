@@ -2,12 +2,9 @@
 
 use super::groups::Groups;
 use super::settings::Settings;
-use crate::analysis::Warning;
-use crate::message::setting;
 use crate::numeric::order_by;
-use crate::progress::Progress;
 use crate::statistics::{AndersonDarling, Fpca, Outcome, Shift, peak};
-use crate::{Error, Result, message, refuse_if};
+use crate::{Error, Progress, Result, Warning, message, refuse_if, setting};
 
 /// One curve a member, on a common grid.
 #[derive(Clone, Debug)]

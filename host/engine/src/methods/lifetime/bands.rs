@@ -1,6 +1,6 @@
 //! Whole decays in single precision.
 
-use crate::pixels::Channels;
+use crate::Channels;
 
 /// Rows of channels as rows of every cell, in `wide` if some were not observed. Those are NaN.
 pub fn whole_decays<'a>(channels: &Channels, rows: &'a mut [f32], wide: &'a mut Vec<f32>) -> &'a mut [f32] {

@@ -12,10 +12,7 @@ use super::bands::{dot, whole_decays};
 use super::laguerre::{Expansion, locate};
 use super::pulse::{RUNGS, Trace, lifetime_of_mean_index, rung_lifetime};
 use crate::model::deconvolution::{Calibration, Deconvolution};
-use crate::pixels::scan::Task;
-use crate::pixels::{Channels, Pixels, Scan};
-use crate::progress::Progress;
-use crate::{Result, numeric};
+use crate::{Channels, Pixels, Progress, Result, Scan, Task, numeric};
 
 /// A decay has a lifetime if its light is this many standard errors: 25 photons or so.
 const DETECTABLE: f64 = 5.0;

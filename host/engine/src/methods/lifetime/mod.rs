@@ -28,13 +28,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::analysis::{BandSummary, Warning};
-use crate::array::{Array, Axis, AxisKind};
 use crate::model::deconvolution::{
     Calibration, Deconvolution, MAX_ORDER, MAX_PERIOD_WINDOWS, MIN_SAMPLES, time_step_ns,
 };
-use crate::pixels::{Channels, Pixels};
-use crate::progress::{Progress, Silent};
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::{Array, Axis, AxisKind, Channels, Error, Pixels, Progress, Refusal, Result, Silent, refuse_if};
 
 /// What the user may fix instead of leaving it to the data.
 #[derive(Clone, Debug, Default, Serialize)]

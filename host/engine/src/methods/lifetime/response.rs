@@ -3,10 +3,9 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::array::Curve;
 use crate::model::deconvolution::MAX_RESPONSE;
 use crate::numeric::median;
-use crate::{Error, Result, refuse_if};
+use crate::{Curve, Error, Result, refuse_if};
 
 /// A response with steps this many times the data's has its times in another unit, or is useless.
 const TOO_COARSE: f64 = 8.0;

@@ -3,11 +3,8 @@
 use fearless_simd::{Level, dispatch};
 
 use super::bands::{dot, whole_decays};
-use crate::Result;
 use crate::pixels::sample::{gather, systematic};
-use crate::pixels::scan::Task;
-use crate::pixels::{Pixels, Scan};
-use crate::progress::Progress;
+use crate::{Pixels, Progress, Result, Scan, Task};
 
 /// The runs of pixels that are read, and the values in each. Those of larger data are picked evenly.
 const MAX_RUNS: usize = 256;

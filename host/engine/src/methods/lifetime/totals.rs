@@ -1,8 +1,8 @@
 //! Each band's share and average lifetime over a whole image.
 
 use super::estimator::BandBlock;
+use crate::Channels;
 use crate::analysis::BandSummary;
-use crate::pixels::Channels;
 
 /// At each end, this share of the light counts with the lifetime at the share's inner edge. The
 /// noise of a dim pixel's lifetime has a long upper tail, which would pull a plain mean up.

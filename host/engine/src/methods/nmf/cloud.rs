@@ -9,9 +9,7 @@ use super::subspace::Subspace;
 use super::subspace::projector::{Moments, Projection, dot};
 use crate::numeric::{finite_squares, median, scale_rows};
 use crate::pixels::sample::Reservoir;
-use crate::pixels::scan::Task;
-use crate::progress::Progress;
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::{Error, Progress, Refusal, Result, Task, refuse_if};
 
 /// More points than this hardly move the simplex.
 const MAX_POINTS: usize = 40_000;

@@ -26,14 +26,11 @@ pub use subspace::Evidence;
 use nalgebra::DMatrix;
 use serde::Serialize;
 
-use crate::analysis::Analysis;
 use crate::backend::{Backend, Cpu, Rule, Sums};
 use crate::model::references::Known;
 use crate::model::{Component, MAX_RANK, Method, Model, Rank};
 use crate::numeric::order_by;
-use crate::pixels::Pixels;
-use crate::progress::Progress;
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::{Analysis, Error, Pixels, Progress, Refusal, Result, refuse_if};
 use cloud::Cloud;
 use pool::Pool;
 use subspace::Subspace;

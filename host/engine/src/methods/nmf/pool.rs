@@ -4,10 +4,8 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::pixels::sample::{Reservoir, gather};
-use crate::pixels::scan::{Task, tile_pixels};
-use crate::pixels::{Channels, Pixels, Scan};
-use crate::progress::Progress;
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::pixels::{Task, tile_pixels};
+use crate::{Channels, Error, Pixels, Progress, Refusal, Result, Scan, refuse_if};
 
 /// Few, so that even one small image keeps many threads busy.
 const TILES_A_TASK: usize = 4;

@@ -3,8 +3,7 @@ use rand_distr::{Exp1, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 
 use super::*;
-use crate::array::{Array, Axis, AxisKind};
-use crate::progress::Silent;
+use crate::{Array, Axis, AxisKind, Silent};
 
 /// Overlapping peaks of unit sum, on a pedestal.
 fn peaks(channels: usize, rank: usize) -> DMatrix<f64> {

@@ -7,9 +7,8 @@ use super::gain::{LEAST_GAIN, gain};
 use super::problem::Problem;
 use super::settings::Solver;
 use super::state::{Search, State};
-use crate::Result;
 use crate::model::references::Known;
-use crate::pixels::Survey;
+use crate::{Result, Survey};
 
 /// The known spectrum that `state`, a fit to the sample, needs least, if it does not need it at all.
 pub fn unneeded(search: &Search, survey: &Survey, state: &State) -> Result<Option<usize>> {

@@ -7,13 +7,9 @@ use super::problem::{self, Problem};
 use super::sample::Sample;
 use super::settings::{Settings, Solver};
 use super::state::Search;
-use crate::analysis::{Analysis, Warning};
-use crate::backend::Backend;
 use crate::model::references::{Known, Match};
 use crate::model::{Method, Model, Rank};
-use crate::pixels::{Channels, Survey};
-use crate::progress::Progress;
-use crate::{Refusal, Result, refuse_if};
+use crate::{Analysis, Backend, Channels, Progress, Refusal, Result, Survey, Warning, refuse_if};
 
 /// How far to trust a decomposition.
 #[derive(Clone, Debug)]

@@ -9,8 +9,7 @@ use super::gain::{LEAST_GAIN, gain};
 use super::search::Found;
 use super::settings::Solver;
 use super::state::Search;
-use crate::Result;
-use crate::analysis::Warning;
+use crate::{Result, Warning};
 
 /// CORCONDIA above this is accepted in practice.
 const TRILINEAR: f64 = 50.0;

@@ -2,7 +2,7 @@
 
 use super::factors::Factors;
 use super::state::{Search, State};
-use crate::backend::Rule;
+use crate::Rule;
 
 /// The gain that a component needs. One that fits noise gains about one, and a
 /// detector's offset can gain nearly two.

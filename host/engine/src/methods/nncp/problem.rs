@@ -4,14 +4,9 @@ use fluomix_core::nncp::Grid;
 use nalgebra::{DMatrix, DVector};
 
 use super::factors::Factors;
-use crate::analysis::Warning;
-use crate::array::{Axis, AxisKind};
-use crate::backend::Sums;
 use crate::model::references::Known;
-use crate::model::{Component, MAX_RANK};
 use crate::numeric::order_by;
-use crate::pixels::{Channels, Survey};
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::{Axis, AxisKind, Channels, Component, Error, MAX_RANK, Refusal, Result, Sums, Survey, Warning, refuse_if};
 
 /// A channel that nearly all pixels observe counts as complete, which makes the steps cheaper.
 const NEARLY_COMPLETE: f64 = 0.99;

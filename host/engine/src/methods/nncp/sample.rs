@@ -6,9 +6,8 @@ use fearless_simd::Level;
 use fluomix_core::pass::{self, LANES, Mixing, Solution, Tile};
 use nalgebra::{DMatrix, DVector};
 
-use crate::backend::{Rule, Sums};
-use crate::pixels::Survey;
-use crate::pixels::scan::tile_pixels;
+use crate::pixels::tile_pixels;
+use crate::{Rule, Sums, Survey};
 
 struct OwnedTile {
     planes: Vec<f32>,

@@ -12,8 +12,7 @@ use super::sample::Sample;
 use super::settings::Solver;
 use super::state::{Search, State};
 use super::{ao_admm, steps, varpro};
-use crate::Result;
-use crate::backend::Rule;
+use crate::{Result, Rule};
 
 const STARTS_A_ROUND: usize = 3;
 /// With fewer pixels than this, half of them may lack a component altogether.

@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use crate::backend::Workload;
-use crate::model::Rank;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Rank, Refusal, Result};
 
 crate::choice! {
     /// The algorithm that fits the factors.

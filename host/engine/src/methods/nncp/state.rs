@@ -4,9 +4,7 @@ use super::factors::Factors;
 use super::problem::Problem;
 use super::sample::Sample;
 use super::settings::Settings;
-use crate::Result;
-use crate::backend::{Backend, Rule, Sums};
-use crate::progress::Progress;
+use crate::{Backend, Progress, Result, Rule, Sums};
 
 /// A fit in progress: what is asked, and the pixels that solvers work on.
 #[derive(Clone, Copy)]

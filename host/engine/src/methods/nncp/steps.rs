@@ -6,7 +6,7 @@ use fluomix_core::pass::Solution;
 use super::factors::Factors;
 use super::problem::Problem;
 use super::state::State;
-use crate::backend::Sums;
+use crate::Sums;
 
 macro_rules! at_rank {
     ($rank:expr, $function:ident $arguments:tt) => {

@@ -4,8 +4,7 @@
 use super::factors::Factors;
 use super::state::{Search, State};
 use super::steps::{self, Supports};
-use crate::Result;
-use crate::backend::Rule;
+use crate::{Result, Rule};
 
 const LEAST_DAMPING: f64 = 1e-9;
 /// If steps this cautious still fail, only rounding is left.

@@ -14,12 +14,10 @@ pub use totals::Totals;
 
 use nalgebra::DMatrix;
 
-use crate::Result;
 use crate::backend::{MapBlock, Placement, Workload};
-use crate::model::Model;
 use crate::numeric::{finite_squares, lane_dot};
-use crate::pixels::scan::{Task, tile_pixels};
-use crate::pixels::{Pixels, Scan};
+use crate::pixels::{Task, tile_pixels};
+use crate::{Model, Pixels, Result, Scan};
 use pixel::{Estimate, PixelSolver};
 
 /// One inversion.

@@ -2,10 +2,7 @@
 
 use serde::Serialize;
 
-use crate::corrections::Corrections;
-use crate::model::Model;
-use crate::pixels::Channels;
-use crate::{Error, Refusal, Result};
+use crate::{Channels, Corrections, Error, Model, Refusal, Result};
 
 /// What the user knows of the noise.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -4,7 +4,7 @@ use fluomix_core::nnls;
 use nalgebra::{DMatrix, SMatrix};
 
 use super::noise::Photons;
-use crate::model::MAX_RANK;
+use crate::MAX_RANK;
 use crate::numeric::{dot, normal_equations};
 
 const MAX_REWEIGHTINGS: usize = 60;

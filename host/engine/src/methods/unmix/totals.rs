@@ -1,7 +1,7 @@
 //! Sums over the pixels of an inversion.
 
+use crate::Model;
 use crate::backend::MapBlock;
-use crate::model::Model;
 use crate::numeric::dot;
 
 /// Sums over the pixels that are not excluded.

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Element};
-use fluomix_engine::{Error, Result, refuse_if, with_dtype};
+use fluomix_engine::{Array, Axis, AxisKind, Dtype, Element, Error, Result, refuse_if, with_dtype};
 use itertools::Itertools;
 
 use crate::memory::Buffer;

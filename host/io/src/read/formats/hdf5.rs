@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Values};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Array, Axis, AxisKind, Dtype, Error, Result, Values};
 use hdf5_pure::{DType, Dataset, Datatype, DatatypeByteOrder, File, Group, Layout, Object};
 use itertools::Itertools;
 

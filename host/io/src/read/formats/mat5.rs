@@ -7,8 +7,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use flate2::read::ZlibDecoder;
-use fluomix_engine::Result;
-use fluomix_engine::array::{Array, Axis, Dtype};
+use fluomix_engine::{Array, Axis, Dtype, Result};
 
 use crate::read::catalog::{Catalog, Part};
 use crate::read::limits;

@@ -1,7 +1,6 @@
 //! A text table of numbers as an array.
 
-use fluomix_engine::Result;
-use fluomix_engine::array::{Array, Axis, AxisKind};
+use fluomix_engine::{Array, Axis, AxisKind, Result};
 use itertools::{Itertools, iproduct};
 
 use crate::read::source::Source;

@@ -12,8 +12,7 @@ mod sdt;
 
 use std::path::Path;
 
-use fluomix_engine::message::setting;
-use fluomix_engine::{Error, Result, message};
+use fluomix_engine::{Error, Result, message, setting};
 
 use super::Options;
 use super::catalog::Catalog;

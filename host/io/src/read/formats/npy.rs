@@ -2,8 +2,7 @@
 
 use std::io::{Read, Seek};
 
-use fluomix_engine::array::{Array, Axis, Dtype, Values};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Array, Axis, Dtype, Error, Result, Values};
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use zip::{CompressionMethod, ZipArchive};

@@ -1,7 +1,6 @@
 //! PNG, in which masks and label images are often drawn.
 
-use fluomix_engine::Result;
-use fluomix_engine::array::{Array, Axis, AxisKind, Dtype};
+use fluomix_engine::{Array, Axis, AxisKind, Dtype, Result};
 use png::{ColorType, Decoder};
 
 use crate::memory::Buffer;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use fluomix_engine::array::Curve;
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Curve, Error, Result, refuse_if};
 
 use super::table::Table;
 

@@ -6,8 +6,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fluomix_engine::message::Message;
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Error, Message, Result};
 use itertools::Itertools;
 
 use super::numbers::Cell;

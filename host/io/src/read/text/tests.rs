@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use fluomix_engine::array::Curve;
+use fluomix_engine::Curve;
 use tempfile::TempDir;
 
 use super::table::Table;

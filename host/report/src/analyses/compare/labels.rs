@@ -1,6 +1,6 @@
 //! What a comparison's positions and components are called.
 
-use fluomix_engine::array::Axis;
+use fluomix_engine::Axis;
 use fluomix_engine::methods::compare::CurveTest;
 use fluomix_engine::workflows::compare::Study;
 

@@ -8,7 +8,7 @@ pub(super) use drawing::Drawing;
 
 pub use series::Series;
 
-use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::{Axis, AxisKind};
 
 /// Series on a pair of axes. Ranges, ticks and the legend follow from them.
 #[derive(Clone, Default)]

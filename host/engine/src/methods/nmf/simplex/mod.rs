@@ -13,8 +13,7 @@ use rayon::prelude::*;
 
 use super::cloud::Cloud;
 use super::pool::flat;
-use crate::Result;
-use crate::progress::Progress;
+use crate::{Progress, Result};
 use faces::Simplex;
 use sisal::Hinge;
 

@@ -12,10 +12,8 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::pool::{Sample, flat};
-use crate::model::{MAX_RANK, Rank};
 use crate::numeric::{eigen, order_by, scale_rows};
-use crate::progress::Progress;
-use crate::{Error, Refusal, Result, refuse_if};
+use crate::{Error, MAX_RANK, Progress, Rank, Refusal, Result, refuse_if};
 use level::Level;
 use projector::{Projection, Projector, dot};
 use spectrum::{MANY_PIXELS, Spectrum};

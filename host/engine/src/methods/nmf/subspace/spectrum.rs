@@ -11,10 +11,9 @@ use rayon::prelude::*;
 use super::evidence::Evidence;
 use super::few;
 use super::projector::{MAX_BASIS, Moments, Projection, Projector, RESOLUTION, dot};
-use crate::Result;
 use crate::methods::nmf::pool::Sample;
 use crate::numeric::{eigen, scale_rows};
-use crate::progress::Progress;
+use crate::{Progress, Result};
 
 const ROUNDS: std::ops::Range<usize> = 5..40;
 /// The round from which the basis is good enough to judge pixels by.

@@ -15,8 +15,7 @@ use self::anderson::Anderson;
 use self::roughness::Roughness;
 use super::factors::Factors;
 use super::state::{Search, State};
-use crate::Result;
-use crate::backend::{Rule, Sums};
+use crate::{Result, Rule, Sums};
 
 /// Refits of both modes between two passes. They cost little, and let the imputation catch up.
 const SWEEPS: usize = 3;

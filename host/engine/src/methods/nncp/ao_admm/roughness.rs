@@ -5,7 +5,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use crate::array::Axis;
+use crate::Axis;
 use crate::methods::nncp::problem::Mode;
 use crate::numeric::bending;
 

@@ -1,6 +1,6 @@
 //! What the axes of a microscope's image mean.
 
-use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::{Axis, AxisKind};
 use itertools::Itertools;
 use openreadout_core::model::{ChannelInfo, ImageInfo};
 use serde_json::Value;

@@ -5,8 +5,7 @@ mod tiff;
 
 use std::path::Path;
 
-use fluomix_engine::array::{Array, Axis, Dtype};
-use fluomix_engine::{Error, Result, refuse_if};
+use fluomix_engine::{Array, Axis, Dtype, Error, Result, refuse_if};
 use itertools::iproduct;
 use openreadout_core::model::ImageInfo;
 use openreadout_core::{Dataset, FormatReader, PixelType, PlaneIndex};

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use fluomix_engine::Result;
-use fluomix_engine::array::{Axis, AxisKind};
+use fluomix_engine::{Axis, AxisKind, Result};
 use openreadout_tiff::TiffFile;
 use serde::Deserialize;
 

@@ -4,8 +4,7 @@ mod records;
 mod scan;
 mod tags;
 
-use fluomix_engine::array::{Array, Axis, AxisKind, Dtype, Element};
-use fluomix_engine::{Error, Result};
+use fluomix_engine::{Array, Axis, AxisKind, Dtype, Element, Error, Result};
 
 use crate::memory::Buffer;
 use crate::read::limits;

@@ -1,16 +1,17 @@
 //! The `fluomix` command: parses arguments and calls the library.
 
-mod terminal;
+mod command;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use fluomix::command::{self, Context, as_flag, flags};
 use fluomix::gpu::Choice;
 use fluomix::{Error, Result};
 
-use terminal::Terminal;
+use command::flags;
+use command::session::{Context, as_flag};
+use command::terminal::{self, Terminal};
 
 /// Finds which fluorophores are in a sample and where, live and offline.
 #[derive(Parser)]
@@ -52,23 +53,25 @@ enum Command {
     /// Maps each band's share of the intensity and its average lifetime
     Lifetime(command::lifetime::Options),
     /// Learns or predicts tissue classes
-    Classify(command::classify::Options),
+    #[command(subcommand)]
+    Classify(command::classify::Action),
     /// Tests whether spectra differ between groups of donors
     Compare(command::compare::Options),
     /// Shows abundance maps as the microcontroller sends them
     Live(command::live::Options),
     /// Lists, queries or flashes microcontrollers, or shows their logs
-    Device(command::device::Options),
+    #[command(subcommand)]
+    Device(command::device::Action),
     /// Times the GPU beside the CPU on simulated data, and checks that they agree
     Benchmark(command::benchmark::Options),
 }
 
-fn run(arguments: &Arguments) -> Result<()> {
+fn run(arguments: Arguments) -> Result<()> {
     let threads = arguments.threads.map_or(0, NonZeroUsize::get);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(Error::failed)?;
     let terminal = Terminal::new(arguments.quiet)?;
     let context = &Context { seed: arguments.seed, backend: arguments.backend, progress: &terminal };
-    match &arguments.command {
+    match arguments.command {
         Command::Demo(options) => command::demo::run(options, context),
         Command::Simulate(options) => command::simulate::run(options, context),
         Command::Info(options) => command::info::run(options, context),
@@ -93,7 +96,7 @@ fn main() -> ExitCode {
             report(panic);
         }
     }));
-    let Err(error) = run(&Arguments::parse()) else {
+    let Err(error) = run(Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
     terminal::tell(&format!("error: {}", error.message().spelled(as_flag)));

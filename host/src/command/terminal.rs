@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fluomix::command::as_flag;
 use fluomix::message::Message;
 use fluomix::progress::Progress;
 use fluomix::{Error, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::session::as_flag;
 
 static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
 
