@@ -7,7 +7,7 @@ mod chunks;
 mod device;
 mod packing;
 mod payoff;
-mod selection;
+
 mod shader;
 #[cfg(test)]
 mod tests;
@@ -149,7 +149,7 @@ impl Gpu {
                 *residual = residual.sqrt();
             }
         }
-        Cpu::new(&selection::of(self.pixels(), deferred.clone())).invert(signatures, rule, &mut |block| {
+        Cpu::new(&self.pixels().selected(deferred.clone())).invert(signatures, rule, &mut |block| {
             let solved = block.abundance.chunks_exact(block.pixels.len()).chain([block.residual]);
             for (plane, solved) in maps.chunks_exact_mut(pixels.len()).zip(solved) {
                 for (pixel, &value) in deferred[block.pixels.clone()].iter().zip(solved) {
@@ -192,7 +192,7 @@ impl Backend for Gpu {
                 None => chunk.pixels.clone().collect(),
             };
             if !rest.is_empty() {
-                total += &Cpu::new(&selection::of(self.pixels(), rest)).pass(signatures, rule)?;
+                total += &Cpu::new(&self.pixels().selected(rest)).pass(signatures, rule)?;
             }
         }
         Ok(total)

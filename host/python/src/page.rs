@@ -56,12 +56,7 @@ pub fn page(py: Python, contents: &str, maps: Option<PyReadonlyArrayDyn<f32>>) -
             let mut preview = Preview::new(&shape, &names);
             preview.push(0..shape.count(), maps);
             if preview.is_of_samples() {
-                let samples: Vec<_> = (0..preview.planes[0].len()).map(|at| (at * preview.step) as f64).collect();
-                let scores = names
-                    .iter()
-                    .zip(&preview.planes)
-                    .map(|(name, scores)| Series::points(name, &samples, scores.iter().map(|&score| f64::from(score))));
-                page.figure(Plot::new("Samples", "sample", &map_unit).with_all(scores));
+                page.figure(Plot::of_samples("Samples", &map_unit, &preview, Series::points));
             } else {
                 let preview = preview.reduced(SIDE);
                 page.figures(names.iter().enumerate().map(|(at, name)| Map::new(name, &preview, at).unit(&map_unit)));

@@ -8,7 +8,7 @@ use super::raw::Raw;
 use super::recipe::Corrections;
 use super::saturation::{self, Saturation};
 use super::{binning, registration, shading};
-use crate::pixels::{Pixels, Scale, scaled};
+use crate::pixels::{Pixels, Scale};
 use crate::{Error, Progress, Result, message, refuse_if, setting};
 
 /// Measures what the corrections need, and gives pixels that apply them as they are read.
@@ -100,8 +100,7 @@ impl Base {
     }
 
     fn pixels(&self) -> Pixels {
-        let pixels = Pixels { source: scaled(&self.raw.source, &self.scales, self.saturation), ..self.raw.clone() };
-        self.mask.iter().fold(pixels, |pixels, mask| mask.apply(pixels))
+        self.mask.iter().fold(self.raw.scaled(&self.scales, self.saturation), |pixels, mask| mask.apply(pixels))
     }
 
     /// The pixels less those offsets that differ from pixel to pixel. The scales hold the others.

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Frame;
-use super::layer::layer;
 use crate::pixels::{Layout, Pixels, Scan, Shape, split_at_multiples};
 use crate::{Progress, Result, Task, refuse_if};
 
@@ -60,7 +59,7 @@ impl Exclusion {
     /// Makes every value of the excluded pixels missing.
     pub fn apply(&self, pixels: Pixels) -> Pixels {
         let (inner, exclusion) = (pixels.source.clone(), self.clone());
-        layer(pixels, None, move |layout, cells, pixels, out| {
+        pixels.layer(None, move |layout, cells, pixels, out| {
             let flags = exclusion.flags(pixels.clone());
             if !flags.contains(&false) {
                 out.fill(f32::NAN);

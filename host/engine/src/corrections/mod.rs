@@ -11,7 +11,7 @@ mod exclusion;
 mod frame;
 mod input;
 mod interpolation;
-mod layer;
+
 mod raw;
 mod recipe;
 mod registration;

@@ -1,7 +1,6 @@
 //! Dark frames and flat fields that differ from pixel to pixel.
 
 use super::Frame;
-use super::layer::layer;
 use crate::numeric::finite_mean;
 use crate::pixels::{Layout, Pixels, split_at_multiples};
 use crate::{Result, refuse_if};
@@ -51,7 +50,7 @@ pub fn divide(pixels: Pixels, frame: &Frame) -> Pixels {
 /// `combine` takes a value, the frame's value there, and the cell.
 fn shade(pixels: Pixels, frame: &Frame, combine: impl Fn(f32, f32, usize) -> f32 + Send + Sync + 'static) -> Pixels {
     let (inner, channels, frame) = (pixels.source.clone(), pixels.channels.clone(), frame.clone());
-    layer(pixels, None, move |layout, cells, pixels, out| {
+    pixels.layer(None, move |layout, cells, pixels, out| {
         inner.read(layout, cells, pixels.clone(), out)?;
         if layout == Layout::Planes {
             for (&cell, values) in cells.iter().zip(out.chunks_exact_mut(pixels.len())) {

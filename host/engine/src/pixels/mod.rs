@@ -4,6 +4,7 @@
 
 mod bands;
 mod grid;
+mod layer;
 mod layout;
 mod observed;
 pub mod sample;
@@ -19,7 +20,7 @@ mod view;
 pub use layout::{Channels, Shape, ranges, split_at_multiples};
 pub(crate) use observed::count;
 pub use scan::{Scan, Task, tile_pixels};
-pub use source::{Grain, Layout, PixelSource, read_turned, scaled};
+pub use source::{Grain, Layout, PixelSource, read_turned};
 pub use stored::{Scale, Stored};
 pub use survey::Survey;
 pub use transpose::transpose;

@@ -100,14 +100,9 @@ impl<'a> Scan<'a> {
         let step = tasks.len().div_ceil(self.most_tasks).max(1);
         let tasks: Vec<_> = tasks.into_iter().step_by(step).collect();
         self.progress.stage(self.stage, Some(tasks.iter().map(|task| task.pixels.len() as u64).sum()));
-        in_order(
-            &tasks,
-            |task| work(task),
-            |task, result| {
-                consume(task, result)?;
-                self.progress.step(task.pixels.len() as u64)
-            },
-        )
+        in_order(&tasks, work, |task, result| {
+            consume(task, result).and_then(|()| self.progress.step(task.pixels.len() as u64))
+        })
     }
 
     /// The results of `work` on every task, in pixel order.

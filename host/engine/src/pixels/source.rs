@@ -45,7 +45,7 @@ pub trait PixelSource: Send + Sync {
         self.stored()?.planes(cells)
     }
 
-    /// An uncorrected source's own form of [`scaled`], if it has a faster one.
+    /// An uncorrected source under a scale for each cell and a clipping level, if it can apply them as it reads.
     fn with_scales(&self, _scales: &[Scale], _saturation: f32) -> Option<Arc<dyn PixelSource>> {
         None
     }
@@ -67,33 +67,6 @@ pub fn read_turned(
     source.read(other, cells, pixels, &mut turned)?;
     transpose(&turned, width, out);
     Ok(())
-}
-
-/// Uncorrected values under a scale for each cell. Those at or above `saturation` are missing.
-pub fn scaled(raw: &Arc<dyn PixelSource>, scales: &[Scale], saturation: f32) -> Arc<dyn PixelSource> {
-    let layer = || Arc::new(Scaled { inner: raw.clone(), scales: scales.to_vec(), saturation }) as _;
-    raw.with_scales(scales, saturation).unwrap_or_else(layer)
-}
-
-struct Scaled {
-    inner: Arc<dyn PixelSource>,
-    scales: Vec<Scale>,
-    saturation: f32,
-}
-
-impl PixelSource for Scaled {
-    fn grain(&self) -> Grain {
-        self.inner.grain()
-    }
-
-    fn read(&self, layout: Layout, cells: &[usize], pixels: Range<usize>, out: &mut [f32]) -> Result<()> {
-        self.inner.read(layout, cells, pixels.clone(), out)?;
-        let run = if layout == Layout::Planes { pixels.len() } else { 1 };
-        for (values, &cell) in out.chunks_exact_mut(run).zip(cells.iter().cycle()) {
-            values.iter_mut().for_each(|value| *value = self.scales[cell].apply(*value, self.saturation));
-        }
-        Ok(())
-    }
 }
 
 impl PixelSource for Stored {

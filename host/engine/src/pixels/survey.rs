@@ -24,13 +24,17 @@ struct Drawn {
 /// What one read of the data tells. Surveys of separate runs of pixels merge into that of the whole.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
-    seed: u64,
-    energy: f64,
+    pub(crate) seed: u64,
+    /// The sum of the squares of all observed values.
+    pub energy: f64,
     /// For each channel, the energy of the pixels that lack it.
     energy_without: Vec<f64>,
-    missing_values: u64,
-    included_pixels: usize,
-    excluded_pixels: usize,
+    /// The values that are missing from observed channels.
+    pub missing_values: u64,
+    /// The pixels that have any value.
+    pub included_pixels: usize,
+    /// Those that have none.
+    pub excluded_pixels: usize,
     sample: Reservoir<Drawn>,
 }
 
@@ -70,30 +74,6 @@ impl Survey {
     pub fn merge(&mut self, other: Self) {
         self.absorb(other);
         self.settle();
-    }
-
-    /// The sum of the squares of all observed values.
-    pub fn energy(&self) -> f64 {
-        self.energy
-    }
-
-    /// The number of values that are missing from observed channels.
-    pub fn missing_values(&self) -> u64 {
-        self.missing_values
-    }
-
-    /// The number of pixels that have any value.
-    pub fn included_pixels(&self) -> usize {
-        self.included_pixels
-    }
-
-    /// The number of those that have none.
-    pub fn excluded_pixels(&self) -> usize {
-        self.excluded_pixels
-    }
-
-    pub(crate) fn seed(&self) -> u64 {
-        self.seed
     }
 
     /// For each channel, the share of the energy that lies in pixels that observe it.

@@ -113,7 +113,7 @@ pub fn donors(
             if let Some((input, maps)) = subject.input().zip(maps.as_deref_mut()) {
                 map_on(&*backend, &donor.model, (index, input), context.progress, maps)?;
             }
-            inputs.extend(subject.input().map(|input| input.described(survey.missing_values())));
+            inputs.extend(subject.input().map(|input| input.described(survey.missing_values)));
             backend_name = Some(backend.name());
             Ok(donor)
         })?);

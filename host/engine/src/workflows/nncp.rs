@@ -85,7 +85,7 @@ pub fn run(
         if let Some((input, maps)) = subject.input().zip(maps) {
             map_on(&*backend, &fit.model, (0, input), context.progress, maps)?;
         }
-        let inputs = subject.input().iter().map(|input| input.described(survey.missing_values())).collect();
+        let inputs = subject.input().iter().map(|input| input.described(survey.missing_values)).collect();
         Result::Ok(Analysis { inputs, backend: Some(backend.name()), ..fit })
     };
     decompose().map_err(|error| subject.input().into_iter().fold(error, |error, input| input.blame(error)))

@@ -85,6 +85,11 @@ impl Preview {
         self.shape.axis(AxisKind::Sample).is_some()
     }
 
+    /// The number of each sample that is shown.
+    pub fn samples(&self) -> Vec<f64> {
+        (0..self.width).map(|index| (index * self.step) as f64).collect()
+    }
+
     /// Which plane this is, such as `z 4 of 7`; empty if there is only one.
     pub fn plane_name(&self) -> String {
         let stacked = self.shape.axes.iter().filter(|axis| axis.kind < Some(AxisKind::Y) && axis.len > 1);

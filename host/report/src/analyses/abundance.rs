@@ -6,7 +6,7 @@ use fluomix_engine::model::references::Match;
 use fluomix_io::output::{Maps, Preview, Table, distinct_names};
 use fluomix_io::row;
 
-use crate::page::{Figure, Map, Page, Plot, Series};
+use crate::page::{Map, Page, Plot, Series};
 
 /// Up to this many samples are drawn as bars, and more as lines.
 const MAX_BARS: usize = 24;
@@ -62,7 +62,7 @@ impl Page {
         let components = names.map(|(index, name)| Map::new(name, abundance, index).zero_based());
         let misfit = Map::new("Residual (RMS)", residual, 0).zero_based().gradient(colorous::MAGMA);
         let all = composite.into_iter().chain(components).chain([misfit]);
-        self.figures(all.map(|map| Figure::Map(if small { map.small() } else { map })));
+        self.figures(all.map(|map| if small { map.small() } else { map }));
     }
 }
 
@@ -72,13 +72,10 @@ pub fn names_of(inputs: &[Description]) -> Vec<String> {
 }
 
 fn by_sample(title: &str, quantity: &str, preview: &Preview) -> Plot {
-    let samples: Vec<f64> = (0..preview.width).map(|index| (index * preview.step) as f64).collect();
-    let few = samples.len() <= MAX_BARS;
-    let mut plot = Plot::new(title, "sample", quantity).including_y(0.0);
-    for (name, plane) in preview.names.iter().zip(&preview.planes) {
-        let values = plane.iter().map(|&value| f64::from(value));
-        let series = if few { Series::bars(name, values) } else { Series::line(name, &samples, values) };
-        plot = plot.with(if preview.names == ["residual"] { series.grey() } else { series });
-    }
-    if few { plot.categories(&samples) } else { plot }
+    let few = preview.width <= MAX_BARS;
+    let plot = Plot::of_samples(title, quantity, preview, |name, samples, values| {
+        let series = if few { Series::bars(name, values) } else { Series::line(name, samples, values) };
+        if preview.names == ["residual"] { series.grey() } else { series }
+    });
+    plot.including_y(0.0).categories(preview.samples().iter().filter(|_| few))
 }

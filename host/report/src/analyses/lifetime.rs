@@ -38,12 +38,7 @@ impl Render for Analysis {
 
         page.section("Lifetimes", "The mean arrival time of each pixel's deconvolved decay.");
         if lifetime.is_of_samples() {
-            let samples: Vec<f64> = (0..lifetime.width).map(|index| (index * lifetime.step) as f64).collect();
-            let series = bands
-                .iter()
-                .zip(&lifetime.planes)
-                .map(|(band, plane)| Series::points(&band.name, &samples, plane.iter().map(|&value| f64::from(value))));
-            page.figure(Plot::new("Lifetime by sample", "sample", "lifetime (ns)").with_all(series));
+            page.figure(Plot::of_samples("Lifetime by sample", "lifetime (ns)", lifetime, Series::points));
         } else {
             let bin = setting("bin").spelled(results.spelling);
             page.text(&format!("Grey pixels are excluded, or too dim for their lifetime to be measured. {bin} pools the light of neighbours."));

@@ -17,8 +17,9 @@ use crate::render::{Render, Results};
 impl Render for Analysis {
     fn findings(&self, summary: &mut Summary) {
         let components = self.model.components.iter().zip(&self.vertices).enumerate().map(|(index, (one, vertex))| {
-    json!({ "name": one.name, "weight": one.weight, "vertex": vertex, "bands": self.decays.get(index) })
-});
+            let bands = self.decays.get(index);
+            json!({ "name": one.name, "weight": one.weight, "vertex": vertex, "bands": bands })
+        });
         summary.set("rank", self.model.rank());
         summary.set("relative_error", self.relative_error);
         summary.set("corcondia", ());
@@ -64,31 +65,22 @@ impl Render for Analysis {
         page.section(
             "Simplex and rank",
             "Mixtures lie inside the simplex of the pure components. A vertex is fixed when pixels reach every face \
-         that meets in it; they need not reach the vertex itself.",
+             that meets in it; they need not reach the vertex itself.",
         );
-        page.figures(
-            (model.rank() > 1)
-                .then(|| simplex_plot(fit))
-                .into_iter()
-                .chain([evidence_plot(&fit.evidence, model.rank())]),
-        );
-        let mut table = Table::new([
+        page.figures((model.rank() > 1).then(|| simplex_plot(fit)));
+        page.figure(evidence_plot(&fit.evidence, model.rank()));
+        let header = [
             "component",
             "weight",
             "vertex fixed",
             "fill of its emptiest face",
             "pixels outside",
             "noise of a fraction",
-        ]);
-        for (component, vertex) in model.components.iter().zip(&fit.vertices) {
-            table.push(row![
-                &component.name,
-                component.weight,
-                vertex.fixed,
-                vertex.fill,
-                percent(vertex.outside),
-                vertex.fraction_noise
-            ]);
+        ];
+        let mut table = Table::new(header);
+        for (one, vertex) in model.components.iter().zip(&fit.vertices) {
+            let outside = percent(vertex.outside);
+            table.push(row![&one.name, one.weight, vertex.fixed, vertex.fill, outside, vertex.fraction_noise]);
         }
         page.table("A fill of 1 is that of a uniformly filled simplex", &table);
 

@@ -127,18 +127,10 @@ fn rank(page: &mut Page, fit: &Analysis) {
     }
     let mut table =
         Table::new(["rank", "relative error", "gain over noise", "CORCONDIA", "split-half", "starts at best", ""]);
-    for entry in &fit.evidence {
-        let (starts, mark) =
-            (format!("{} of {}", entry.starts_at_best, entry.starts), if entry.chosen { "chosen" } else { "" });
-        table.push(row![
-            entry.rank,
-            entry.relative_error,
-            entry.gain,
-            entry.core.corcondia,
-            entry.split_half,
-            starts,
-            mark
-        ]);
+    for tried @ Evidence { rank, relative_error, gain, split_half, .. } in &fit.evidence {
+        let starts = format!("{} of {}", tried.starts_at_best, tried.starts);
+        let mark = if tried.chosen { "chosen" } else { "" };
+        table.push(row![*rank, *relative_error, *gain, tried.core.corcondia, *split_half, starts, mark]);
     }
     page.table("Each rank tried, on a sample of the pixels", &table);
 

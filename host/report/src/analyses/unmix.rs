@@ -15,9 +15,9 @@ impl Render for Analysis {
         let components = self.model.components.iter().zip(self.totals.shares(&self.model));
         let components =
             components.map(|(one, share)| json!({ "name": one.name, "weight": one.weight, "share": share }));
-        let results = self.inputs.iter().zip(&self.results).map(|(input, (relative_error, shares))| {
-    json!({ "file": input.file, "relative_error": relative_error, "shares": shares })
-});
+        let results = self.inputs.iter().zip(&self.results);
+        let results = results
+            .map(|(input, (error, shares))| json!({ "file": input.file, "relative_error": error, "shares": shares }));
         summary.set("rank", self.model.rank());
         summary.set("relative_error", self.totals.relative_error());
         summary.set("corcondia", ());

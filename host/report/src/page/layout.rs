@@ -7,30 +7,15 @@ use fluomix_io::output::{Cell, Directory, Summary, Table};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::plot::Drawing;
-use super::{Map, Plot, rounded};
+use super::rounded;
 
 /// The most rows of a table that a page shows.
 const MAX_ROWS: usize = 200;
 
-/// Anything that [`Page::figure`] takes.
-pub enum Figure<'a> {
-    /// Lines, points, bars or boxes.
-    Plot(Plot),
-    /// An image.
-    Map(Map<'a>),
-}
-
-impl From<Plot> for Figure<'_> {
-    fn from(plot: Plot) -> Self {
-        Self::Plot(plot)
-    }
-}
-
-impl<'a> From<Map<'a>> for Figure<'a> {
-    fn from(map: Map<'a>) -> Self {
-        Self::Map(map)
-    }
+/// A plot or a map.
+pub trait Figure: Send {
+    /// The CSS class that sizes it, and its HTML.
+    fn draw(&self) -> (&'static str, String);
 }
 
 enum Block {
@@ -123,18 +108,13 @@ impl Page {
     }
 
     /// Adds a plot or a map. Consecutive ones of a kind stand side by side.
-    pub fn figure<'a>(&mut self, figure: impl Into<Figure<'a>>) {
+    pub fn figure(&mut self, figure: impl Figure) {
         self.figures([figure]);
     }
 
     /// Adds several, which are drawn in parallel.
-    pub fn figures<'a>(&mut self, figures: impl IntoIterator<Item = impl Into<Figure<'a>>>) {
-        let figures: Vec<Figure> = figures.into_iter().map(Into::into).collect();
-        let draw = |figure: &Figure| match figure {
-            Figure::Plot(plot) => (plot.class(), Drawing::new(plot).to_string()),
-            Figure::Map(map) => (map.class(), map.draw()),
-        };
-        for (class, html) in figures.par_iter().map(draw).collect::<Vec<_>>() {
+    pub fn figures(&mut self, figures: impl IntoIterator<Item = impl Figure>) {
+        for (class, html) in Vec::from_iter(figures).into_par_iter().map(|figure| figure.draw()).collect::<Vec<_>>() {
             match self.blocks().last_mut() {
                 Some(Block::Figures(last, row)) if *last == class => row.push(html),
                 _ => self.blocks().push(Block::Figures(class, vec![html])),
@@ -215,7 +195,7 @@ fn inline(value: &Value) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::page::Series;
+    use crate::page::{Map, Plot, Series};
     use fluomix_engine::pixels::Shape;
     use fluomix_io::output::Preview;
     use fluomix_io::row;

@@ -6,6 +6,7 @@ use colorous::Gradient;
 use fluomix_engine::AxisKind;
 use fluomix_io::output::Preview;
 
+use super::Figure;
 use super::colour::{self, Key, MISSING};
 use super::number::{round_step, with_digits};
 
@@ -89,25 +90,6 @@ impl<'a> Map<'a> {
         Self { small: true, ..self }
     }
 
-    pub(super) fn class(&self) -> &'static str {
-        if self.small { "maps small" } else { "maps" }
-    }
-
-    pub(super) fn draw(&self) -> String {
-        let (png, bar, keys) = match &self.kind {
-            Kind::Scale { channel } => {
-                let (png, bar) = self.on_scale(&self.preview.planes[*channel]);
-                (png, Some(bar), Vec::new())
-            }
-            Kind::Composite => (self.blended(), None, keys(&self.preview.names, colour::glowing)),
-            Kind::Classes { channel, names } => {
-                (self.by_class(&self.preview.planes[*channel], names.len()), None, keys(names, colour::rgb))
-            }
-        };
-        let png = base64::engine::general_purpose::STANDARD.encode(png);
-        Picture { map: self, png, bar, keys, scale_bar: self.scale_bar() }.to_string()
-    }
-
     fn on_scale(&self, plane: &[f32]) -> (Vec<u8>, ColourBar) {
         let [low, high] = self.range.unwrap_or_else(|| rounded_outward(usual_range(plane, self.from_zero)));
         let top = f32::from(LEVELS - 1);
@@ -167,6 +149,24 @@ impl<'a> Map<'a> {
         let step = |kind| self.preview.shape.axis(kind).and_then(|axis| axis.step);
         let pixel = step(AxisKind::X).zip(step(AxisKind::Y)).map_or(1.0, |(x, y)| x / y);
         pixel * self.preview.width as f64 / self.preview.height as f64
+    }
+}
+
+impl Figure for Map<'_> {
+    fn draw(&self) -> (&'static str, String) {
+        let (png, bar, keys) = match &self.kind {
+            Kind::Scale { channel } => {
+                let (png, bar) = self.on_scale(&self.preview.planes[*channel]);
+                (png, Some(bar), Vec::new())
+            }
+            Kind::Composite => (self.blended(), None, keys(&self.preview.names, colour::glowing)),
+            Kind::Classes { channel, names } => {
+                (self.by_class(&self.preview.planes[*channel], names.len()), None, keys(names, colour::rgb))
+            }
+        };
+        let png = base64::engine::general_purpose::STANDARD.encode(png);
+        let picture = Picture { map: self, png, bar, keys, scale_bar: self.scale_bar() };
+        (if self.small { "maps small" } else { "maps" }, picture.to_string())
     }
 }
 

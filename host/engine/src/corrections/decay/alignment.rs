@@ -9,7 +9,6 @@ use super::matching::{LOBES, Matcher};
 use super::pulse::recorded;
 use super::runs::{self, Runs, mean};
 use crate::corrections::interpolation::Kernel;
-use crate::corrections::layer::layer;
 use crate::numeric::{finite_mean, median};
 use crate::pixels::{Task, tile_pixels};
 use crate::{AxisKind, Error, Layout, Pixels, Progress, Result, Scan, message, set_to, setting};
@@ -122,7 +121,7 @@ fn shift(decay: &[f32], spans: &[Range<usize>], by: f64, out: &mut [f32], padded
 
 /// The pixels, with the `spans` of each run's decays moved by its entry of `shifts`.
 fn shifted(pixels: Pixels, runs: Runs, spans: Vec<Range<usize>>, shifts: Vec<f32>) -> Pixels {
-    layer(pixels, Some(Layout::Rows), move |layout, cells, pixels, out| {
+    pixels.layer(Some(Layout::Rows), move |layout, cells, pixels, out| {
         let (mut decays, mut moved, mut padded) = (Vec::new(), vec![0.0; runs.pixels.channels.count()], Vec::new());
         runs.pixels.read(layout, pixels.clone(), &mut decays)?;
         for ((pixel, decay), row) in pixels.zip(decays.chunks_exact(moved.len())).zip(out.chunks_exact_mut(cells.len()))

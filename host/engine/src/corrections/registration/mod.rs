@@ -9,7 +9,6 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::interpolation::{Kernel, add_weighted, clamp, fill_gaps};
-use super::layer::layer;
 use crate::pixels::{Layout, PixelSource, Pixels, split_at_multiples};
 use crate::{AxisKind, Error, Progress, Result, message, refuse_if, setting};
 use picture::Picture;
@@ -79,7 +78,7 @@ pub fn undo(pixels: Pixels, shifts: &[StackShift]) -> Pixels {
     let per_stack = pixels.channels.cells() / shifts.len();
     let down_and_across = |shift: StackShift| [shift.y, shift.x].map(|by| Kernel::new(by, LOBES));
     let kernels: Vec<_> = shifts.iter().map(|&by| (by != StackShift::default()).then(|| down_and_across(by))).collect();
-    layer(pixels, Some(Layout::Planes), move |layout, cells, pixels, mut rest| {
+    pixels.layer(Some(Layout::Planes), move |layout, cells, pixels, mut rest| {
         for cells in cells.chunk_by(|a, b| a / per_stack == b / per_stack) {
             let planes = rest.split_off_mut(..cells.len() * pixels.len()).expect("a plane for each cell");
             match &kernels[cells[0] / per_stack] {

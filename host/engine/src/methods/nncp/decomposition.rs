@@ -50,7 +50,7 @@ pub fn rank_evidence(
 ) -> Result<Vec<Evidence>> {
     settings.checked_solver()?;
     let (problem, sample) = (Problem::new(channels, survey, &[])?, Sample::new(survey));
-    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed(), progress };
+    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed, progress };
     Ok(evidence::choose_rank(&search)?.0)
 }
 
@@ -70,7 +70,7 @@ pub fn fit(
     let solver = settings.checked_solver()?;
     let problem = Problem::new(channels, survey, known)?;
     let sample = Sample::new(survey);
-    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed(), progress };
+    let search = Search { problem: &problem, settings, sample: &sample, all: None, seed: survey.seed, progress };
 
     let (evidence, chosen, rank_reason) = match settings.rank {
         Rank::Auto => evidence::choose_rank(&search)?,
@@ -95,7 +95,7 @@ pub fn fit(
     let start = if chosen.solver == solver { chosen } else { search.best(rank, solver, None)? };
 
     progress.stage("Fitting all pixels", None);
-    let state = Search { all: Some((backend, survey.energy())), ..search }.refine(solver, start.state.factors)?;
+    let state = Search { all: Some((backend, survey.energy)), ..search }.refine(solver, start.state.factors)?;
     refuse_if!(
         state.sums.abundance.max() <= 0.0,
         "the data hold no positive signal; check their sign and the dark level"
@@ -107,15 +107,15 @@ pub fn fit(
     warnings.extend((!state.converged).then_some(Warning::NotConverged { passes: state.passes }));
     warnings.extend(evidence.iter().filter(|entry| entry.chosen).filter_map(Evidence::warning));
     let diagnostics = Diagnostics {
-        relative_error: (state.sums.squared_error / survey.energy()).sqrt(),
+        relative_error: (state.sums.squared_error / survey.energy).sqrt(),
         core: CoreConsistency::new(&problem, &state),
         converged: state.converged,
         full_passes: state.passes,
         solver,
         evidence,
         rank_reason,
-        missing_values: survey.missing_values(),
-        excluded_pixels: survey.excluded_pixels(),
+        missing_values: survey.missing_values,
+        excluded_pixels: survey.excluded_pixels,
         matches: Vec::new(),
     };
     Ok(Analysis { backend: Some(backend.name()), ..Analysis::new(model, diagnostics, warnings) })

@@ -34,9 +34,9 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     pub fn new(channels: &'a Channels, survey: &Survey, known: &'a [Known]) -> Result<Self> {
         let mode_indices = two_modes(channels)?;
-        refuse_if!(survey.energy() == 0.0, "every value is zero, so there is nothing to decompose");
+        refuse_if!(survey.energy == 0.0, "every value is zero, so there is nothing to decompose");
         refuse_if!(
-            !(1e-25..1e33).contains(&survey.energy()),
+            !(1e-25..1e33).contains(&survey.energy),
             "the values are too large or too small for 32-bit arithmetic; rescale them to lie between 1e-9 and 1e12"
         );
         let position =
@@ -55,7 +55,7 @@ impl<'a> Problem<'a> {
                 if share > NEARLY_COMPLETE { 1.0 } else { share.max(1e-6) };
         }
         let known_mode = usize::from(modes[1].axis.kind == Some(AxisKind::Emission));
-        let (lit_pixels, included_pixels) = (survey.drawn().len(), survey.included_pixels());
+        let (lit_pixels, included_pixels) = (survey.drawn().len(), survey.included_pixels);
         let problem = Self { channels, mode_indices, modes, coverage, known, known_mode, lit_pixels, included_pixels };
         if let Some(dark) = known.iter().find(|known| problem.known_spectrum(known).max() <= 0.0) {
             return Err(Error::input(format!("the known spectrum {} is zero in every observed band", dark.name)));

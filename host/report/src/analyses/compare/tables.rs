@@ -1,6 +1,7 @@
 //! The tables of a comparison, which the report shows and the CSV files hold.
 
 use fluomix_engine::methods::compare::{Cohort, Groups, RankTrial};
+use fluomix_engine::statistics::{Outcome, Shift};
 use fluomix_engine::workflows::compare::Study;
 use fluomix_io::output::{Cell, Table, axis_heading};
 use fluomix_io::row;
@@ -23,16 +24,8 @@ pub fn score_tests(study: &Study) -> Table {
     let mut table = Table::new(["component", "score", "variance_share", "T", "T_midrank", "p_value", "exact"]);
     for test in &study.comparison.tests {
         for (index, (mode, found)) in test.fpca.modes.iter().zip(&test.outcomes).enumerate() {
-            let name = &test.curves.name;
-            table.push(row![
-                name,
-                index + 1,
-                mode.share,
-                found.statistic,
-                found.statistic_midrank,
-                found.p_value,
-                found.exact
-            ]);
+            let Outcome { statistic, statistic_midrank, p_value, exact, .. } = *found;
+            table.push(row![&test.curves.name, index + 1, mode.share, statistic, statistic_midrank, p_value, exact]);
         }
     }
     table
@@ -44,16 +37,8 @@ pub fn shifts(study: &Study) -> Table {
     let shift = if tests[0].curves.are_scalars() { "shift".to_owned() } else { format!("peak_shift_{}", unit(study)) };
     let mut table = Table::new(["component", "group", "reference", &shift, "low", "high", "confidence"]);
     for test in tests {
-        for (shift, group) in test.shifts.iter().zip(&names[1..]) {
-            table.push(row![
-                &test.curves.name,
-                group,
-                &names[0],
-                shift.estimate,
-                shift.low,
-                shift.high,
-                shift.confidence
-            ]);
+        for (&Shift { estimate, low, high, confidence }, group) in test.shifts.iter().zip(&names[1..]) {
+            table.push(row![&test.curves.name, group, &names[0], estimate, low, high, confidence]);
         }
     }
     table

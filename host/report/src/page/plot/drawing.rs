@@ -25,7 +25,7 @@ struct Layer {
 
 #[derive(Template)]
 #[template(path = "plot.html")]
-pub(in crate::page) struct Drawing<'a> {
+pub(super) struct Drawing<'a> {
     plot: &'a Plot,
     size: [f64; 2],
     /// The left and right of the plotting area.

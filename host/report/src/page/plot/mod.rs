@@ -4,11 +4,12 @@ mod drawing;
 mod scale;
 mod series;
 
-pub(super) use drawing::Drawing;
-
 pub use series::Series;
 
 use fluomix_engine::{Axis, AxisKind};
+use fluomix_io::output::Preview;
+
+use super::Figure;
 
 /// Series on a pair of axes. Ranges, ticks and the legend follow from them.
 #[derive(Clone, Default)]
@@ -30,6 +31,18 @@ impl Plot {
     /// An empty plot.
     pub fn new(title: &str, x_label: &str, y_label: &str) -> Self {
         Self { title: title.to_owned(), x_label: x_label.to_owned(), y_label: y_label.to_owned(), ..Self::default() }
+    }
+
+    /// A series for each channel of a preview of samples, which `series` makes from its name, places and values.
+    pub fn of_samples(
+        title: &str,
+        y_label: &str,
+        preview: &Preview,
+        series: impl Fn(&str, Vec<f64>, Vec<f64>) -> Series,
+    ) -> Self {
+        let each = preview.names.iter().zip(&preview.planes);
+        let each = each.map(|(name, plane)| series(name, preview.samples(), plane.iter().map(|&v| v.into()).collect()));
+        Self::new(title, "sample", y_label).with_all(each)
     }
 
     /// Adds a series, on top of the earlier ones.
@@ -79,9 +92,11 @@ impl Plot {
     pub fn small(self) -> Self {
         Self { small: true, ..self }
     }
+}
 
-    pub(super) fn class(&self) -> &'static str {
-        if self.small { "plots small" } else { "plots" }
+impl Figure for Plot {
+    fn draw(&self) -> (&'static str, String) {
+        (if self.small { "plots small" } else { "plots" }, drawing::Drawing::new(self).to_string())
     }
 }
 
