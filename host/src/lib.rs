@@ -11,3 +11,8 @@ pub use fluomix_engine::*;
 pub use fluomix_gpu as gpu;
 pub use fluomix_io::*;
 pub use fluomix_report as report;
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -72,7 +72,7 @@ impl Dtype {
 /// Evaluates an expression with a type name bound to the [`Element`] type of a [`Dtype`].
 ///
 /// ```
-/// use fluomix::{array::{Element, Values}, with_dtype};
+/// use fluomix_engine::{Element, Values, with_dtype};
 /// let values = Values::from(vec![1_u16, 2]);
 /// let sum: f64 = with_dtype!(values.dtype(), T => values.slice::<T>().iter().map(|v| v.to_f64()).sum());
 /// assert_eq!(sum, 3.0);

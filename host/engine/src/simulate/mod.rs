@@ -2,14 +2,6 @@
 //!
 //! Every value is a function of the seed and its own position, so any block of pixels can be made
 //! alone, in any order and on any thread, with the same bits.
-//!
-//! ```
-//! use fluomix_engine::simulate::{Kind, Settings, scene};
-//! let scene = scene(Kind::Artery, &Settings { size: Some([4, 5]), ..Settings::default() })?;
-//! assert_eq!(scene.array().shape(), [4, 5, 3, 170]);
-//! assert_eq!(scene.signatures().shape(), (510, 3));
-//! # Ok::<(), fluomix_engine::Error>(())
-//! ```
 
 mod cells;
 mod decays;

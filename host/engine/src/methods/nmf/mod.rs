@@ -2,14 +2,6 @@
 //!
 //! [`fit`] measures the noise and the signal's subspace on a sample of the pixels, projects all of
 //! them on that subspace, scales each to unit sum, and finds the vertices of the simplex around them.
-//!
-//! ```
-//! use fluomix_engine::{methods::nmf, pixels::Pixels, progress::Silent, simulate};
-//! let small = simulate::Settings { size: Some([40, 40]), ..Default::default() };
-//! let pixels = Pixels::new(&simulate::scene(simulate::Kind::Artery, &small)?.array())?;
-//! assert_eq!(nmf::fit(&[pixels], &nmf::Settings::default(), 0, &Silent)?.model.rank(), 3);
-//! # Ok::<(), fluomix_engine::Error>(())
-//! ```
 
 mod cloud;
 mod diagnosis;
