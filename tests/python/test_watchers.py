@@ -1,7 +1,9 @@
 """Progress, cancelling, and calls that touch no file."""
 
+import json
 import tempfile
 import threading
+import time
 
 import dask.array as da
 import fluomix
@@ -47,6 +49,36 @@ def test_a_job_that_is_cancelled_midway_stops_and_leaves_no_files(job, tmp_path)
         job(progress=lambda stage, *_: (stages.append(stage), cancel.set()), cancel=cancel)
     assert len(stages) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("call", range(5))
+def test_a_save_raises_cancelled_exactly_if_it_leaves_the_earlier_results(call, cube, tmp_path):
+    fluomix.nncp(cube[..., :24, :24], axes=AXES, rank=2).save(tmp_path)
+    later, cancel, calls = fluomix.nncp(cube[..., :24, :24], axes=AXES, rank=3), threading.Event(), []
+
+    def slow_window(*_):
+        if len(calls) == call:
+            time.sleep(0.2)
+            cancel.set()
+        calls.append(_)
+
+    try:
+        later.save(tmp_path, force=True, progress=slow_window, cancel=cancel)
+        expected = 3
+    except fluomix.Cancelled:
+        expected = 2
+    assert json.loads((tmp_path / "summary.json").read_text())["rank"] == expected
+    assert expected == 2 or call > 2
+
+
+def test_a_cancelled_job_loads_no_chunk_of_a_dask_array(cube):
+    cancel, loaded = threading.Event(), []
+    cancel.set()
+    counts = da.from_array(cube.astype("u2")).map_blocks(lambda c: loaded.append(c) or c, meta=np.empty(0, "u2"))
+    for job in (fluomix.nncp, lambda data, **more: fluomix.unmix(data, spectra=np.ones(80), **more)):
+        with pytest.raises(fluomix.Cancelled):
+            job(counts, axes=AXES, cancel=cancel)
+    assert not loaded
 
 
 def test_another_thread_cancels_a_job_that_would_take_minutes():

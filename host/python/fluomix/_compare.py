@@ -119,7 +119,7 @@ def _compare_donors(
             if chunked := as_chunked(donor, untested):
                 from . import _dask
 
-                return _dask.surveyed(_dask.Chunks(chunked.named(options.get("axes"))), untested)[0], {}
+                return _dask.surveyed(_dask.Chunks(chunked, options), untested)[0], {}
             (source,), keywords = prepare([donor], untested)
             return source, keywords
         except ValueError as error:

@@ -30,7 +30,8 @@ def surveyed(original: "Chunks", options: Mapping[str, Any]) -> tuple["_native._
     plan = original.first_plan(_native.nncp_recipe, keywords)
     chunks = original.kept()
     plan = chunks.measured_plan(plan, _native.nncp_recipe, keywords)
-    observed = chunks.reduce(partial(_observed, chunks.labels, json.dumps(plan["recipe"])), _union).compute()
+    seen = chunks.reduce(partial(_observed, chunks.labels, json.dumps(plan["recipe"])), _union)
+    observed = chunks.compute("Finding the channels", seen)
     if not observed:
         raise ValueError("every value is missing or saturated")
     plan["recipe"]["channels"]["observed"] = sorted(observed)
@@ -40,7 +41,7 @@ def surveyed(original: "Chunks", options: Mapping[str, Any]) -> tuple["_native._
 
 def nncp(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome", dict[str, Any]]:
     """Decomposes the array. Gives the outcome, and its lazy maps."""
-    original = Chunks(data.named(options.get("axes")))
+    original = Chunks(data, options)
     source, plan = surveyed(original, options)
     fitted = _native.nncp(source, job_keywords(options))
     summary, model = json.loads(fitted["summary"]), str(fitted["model"])
@@ -51,7 +52,7 @@ def nncp(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome",
 
 def unmix(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome", dict[str, Any], Any]:
     """Plans an inversion. Gives the outcome, its lazy maps, and the lazy squares of the residual and the data."""
-    chunks = Chunks(data.named(options.get("axes")))
+    chunks = Chunks(data, options)
     keywords = job_keywords({**options, "axes": None})
     plan = chunks.measured_plan(chunks.first_plan(_native.unmix_recipe, keywords), _native.unmix_recipe, keywords)
     invert = partial(_invert, chunks.labels, json.dumps(plan["recipe"]), plan["applied"], plan["poisson"])
@@ -62,7 +63,9 @@ def unmix(data: Labelled, options: Mapping[str, Any]) -> tuple["_native.Outcome"
 class Chunks:
     """A Dask array whose chunks each hold whole pixels."""
 
-    def __init__(self, data: Labelled) -> None:
+    def __init__(self, data: Labelled, options: Mapping[str, Any]) -> None:
+        data = data.named(options.get("axes"))
+        self.watchers = {name: options.get(name) for name in ("progress", "cancel")}
         kinds, shape = [axis.kind for axis in data.labels.axes], data.values.shape
         # Where the pixel and channel axes lie, in the engine's order.
         self.places = [kinds.index(kind) for kind in PIXEL_AXES if kind in kinds]
@@ -87,7 +90,15 @@ class Chunks:
         scheduler = getattr(dask.base.get_scheduler(collections=[self.array]), "__self__", None)
         if not is_instance(scheduler, "distributed", "Client"):
             return self
-        return Chunks(Labelled(self.array.persist(), self.labels))
+        return Chunks(Labelled(self.array.persist(), self.labels), self.watchers)
+
+    def compute(self, stage: str, lazy: Any) -> Any:
+        """Runs a computation that prepares the job, as a stage that the user sees and may cancel."""
+        if progress := self.watchers["progress"]:
+            progress(stage, 0, None)
+        if (cancel := self.watchers["cancel"]) is not None and cancel.is_set():
+            raise _native.Cancelled
+        return lazy.compute()
 
     def reduce(self, work: Callable[[Chunk], Any], combine: Callable[..., Any]) -> Any:
         """The lazy combination of `work` on every chunk."""
@@ -102,7 +113,7 @@ class Chunks:
         task = dask.delayed(partial(_survey, self.labels, recipe, self.lengths, seed))
         chunks = np.ndenumerate(self.array.to_delayed())
         surveys = [task(chunk, [starts[at][index[at]] for at in self.places]) for index, chunk in chunks]
-        return bytes(_tree(surveys, _merge).compute())
+        return bytes(self.compute("Reading", _tree(surveys, _merge)))
 
     def first_plan(self, plan: Callable[..., str], keywords: Keywords) -> Plan:
         """Checks the options, and plans the corrections that need no look at the values."""
@@ -113,7 +124,7 @@ class Chunks:
         corrections, level, pixels = first["recipe"]["corrections"], None, self._dark_pixel()
         if corrections["saturation"] == "auto" and self.array.dtype.kind in "iu":
             labels = replace(self.labels, full_scale=first["known_level"])
-            level = self.reduce(partial(_highest, labels), _brightest).compute()[-1]
+            level = self.compute("Looking for clipping", self.reduce(partial(_highest, labels), _brightest))[-1]
         if corrections["baseline"] == "auto" and any(axis.kind == "time" for axis in self.labels.axes):
             pixels = self._decays()
         return dict(json.loads(plan(self._stand_in(pixels), keywords, level)))
@@ -128,7 +139,7 @@ class Chunks:
         pixels, start = self.array.transpose(self.places + self.modes), 0
         while len(found) < wanted and start < len(order):
             batch = order[start : start + (4 * wanted if start else wanted)]
-            decays = real_numbers(pixels.vindex[np.unravel_index(batch, self.lengths)].compute())
+            decays = real_numbers(self.compute("Sampling", pixels.vindex[np.unravel_index(batch, self.lengths)]))
             found = np.concatenate([found, decays[np.isfinite(decays).reshape(len(decays), -1).any(axis=1)]])
             start += len(batch)
         return found[:wanted] if len(found) else self._dark_pixel()

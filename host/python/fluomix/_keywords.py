@@ -11,15 +11,13 @@ from ._data import Data, FilePath
 # Tables; or an array with a column a dye, a DataFrame, or each dye's values by its name.
 Spectra: TypeAlias = FilePath | Sequence[FilePath] | ArrayLike | Mapping[str, ArrayLike]
 Rank: TypeAlias = int | Literal["auto"]
+# Takes the stage's name, the steps done, and all its steps if they are known.
+Progress: TypeAlias = Callable[[str, int, int | None], object]
 
 
-class Watchers(TypedDict, total=False):
-    # Takes the stage's name, the steps done, and all its steps if they are known.
-    progress: Callable[[str, int, int | None], object] | None
+class General(TypedDict, total=False):
+    progress: Progress | None
     cancel: Event | None
-
-
-class General(Watchers, total=False):
     seed: int
     threads: int | None
     backend: Literal["auto", "cpu", "gpu"]

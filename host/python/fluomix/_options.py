@@ -35,7 +35,8 @@ def _plain(name: str, value: Any) -> Any:
         return split_names(value)
     if name in ("spectra", "known"):
         paths = value if isinstance(value, list | tuple) else [value]
-        return [os.fspath(path) for path in paths] if all(map(is_path, paths)) else [_columns(name, value)]
+        are_paths = all(map(is_path, paths)) and (paths or name == "known")
+        return [os.fspath(path) for path in paths] if are_paths else [_columns(name, value)]
     if is_path(value):
         return os.fspath(value)
     if name in ("progress", "cancel", "model"):
@@ -44,7 +45,7 @@ def _plain(name: str, value: Any) -> Any:
         return _response(Labelled.of(value, {}))
     if np.ndim(value) == 0:
         return np.asarray(value).item()
-    return _unlabelled(value) if name in ("dark", "flat", "mask", "regions") else np.ravel(value).tolist()
+    return _unlabelled(value) if name in ("dark", "flat", "mask", "regions") else np.ravel(value).astype(float).tolist()
 
 
 def _unlabelled(values: Any) -> Given:
@@ -72,6 +73,9 @@ def _columns(name: str, spectra: Any) -> tuple[list[str], list[list[float]]]:
 
 
 def _numbers(column: Any) -> Any:
+    if column.dtype.kind not in "iuf":
+        # Truth values and dates would convert, but are no measurements.
+        column = column.astype(str).where(column.notna())
     try:
         return column.to_numpy(float, na_value=np.nan)
     except ValueError:

@@ -4,7 +4,8 @@ import json
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Unpack
+from threading import Event
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +53,8 @@ class Result:
         *,
         force: bool = False,
         regions: Data | None = None,
-        **watchers: Unpack[_keywords.Watchers],
+        progress: _keywords.Progress | None = None,
+        cancel: Event | None = None,
     ) -> None:
         """Writes the command's output folder, or only the model if `path` ends in .json.
 
@@ -62,7 +64,7 @@ class Result:
         Args:
             force: Replaces earlier results.
             regions: A label image, for regions.csv.
-            watchers: `progress` and `cancel`, as in a job.
+            progress, cancel: As in a job.
         """
         path = Path(path)
         saver = None if path.suffix.lower() == ".json" else self._saver
@@ -71,7 +73,8 @@ class Result:
         if saver:
             if any(_probe(values) != probe for values, probe in self._inputs):
                 raise ValueError("the input array has changed since this result was made; save to a .json path")
-            return saver.save(path, keywords({"force": force, "regions": regions, **watchers}))
+            given = {"force": force, "regions": regions, "progress": progress, "cancel": cancel}
+            return saver.save(path, keywords(given))
         if self._model is None:
             raise ValueError("there is no model to save; give a folder, and save before pickling the result")
         if path.suffix.lower() != ".json":

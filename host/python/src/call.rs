@@ -43,8 +43,8 @@ pub struct Watchers {
 
 enum Request {
     Work(Box<dyn FnOnce(Python) -> PyResult<()> + Send>),
-    /// A stage begins with this name and length. The one before ended at these steps.
-    Stage(String, Option<u64>, u64),
+    /// A stage begins with this name and length. The job waits for leave to go on.
+    Stage(String, Option<u64>, Sender<()>),
 }
 
 #[derive(Default)]
@@ -72,7 +72,10 @@ impl Caller {
 
 impl Progress for Caller {
     fn stage(&self, name: &str, steps: Option<u64>) {
-        let _ = self.requests.send(Request::Stage(name.to_owned(), steps, self.state.steps.load(Relaxed)));
+        let (leave, answer) = channel();
+        if self.requests.send(Request::Stage(name.to_owned(), steps, leave)).is_err() || answer.recv().is_err() {
+            self.state.stopped.store(true, Relaxed);
+        }
     }
 
     fn advance(&self, steps: u64) {
@@ -103,7 +106,7 @@ pub fn run<T: Send>(
         let pool = pool.stack_size(STACK_BYTES).build().map_err(|error| exception(Error::failed(error)))?;
         let (state, (requests, inbox), mut outcome) = (Arc::<State>::default(), channel(), None);
         let (caller, slot) = (Caller { requests, state: state.clone() }, &mut outcome);
-        pool.in_place_scope(|scope| {
+        let served = pool.in_place_scope(|scope| {
             scope.spawn(move |_| {
                 let placement =
                     Arc::new(Chooser { choice: general.backend, host_bytes: general.memory.room_for_copies() });
@@ -111,8 +114,12 @@ pub fn run<T: Send>(
                 *slot = catch_unwind(AssertUnwindSafe(|| job(&context, &caller))).ok();
             });
             serve(inbox, watchers, &state).inspect_err(|_| state.stopped.store(true, Relaxed))
-        })?;
-        outcome.unwrap_or_else(|| Err(Error::failed("a fault in fluomix; see standard error"))).map_err(exception)
+        });
+        match (served, outcome.unwrap_or_else(|| Err(Error::failed("a fault in fluomix; see standard error")))) {
+            // Too late to cancel: the work is done, and its files are written.
+            (Err(raised), Ok(done)) if Python::attach(|py| raised.is_instance_of::<Cancelled>(py)) => Ok(done),
+            (served, outcome) => served.and_then(|()| outcome.map_err(exception)),
+        }
     })
 }
 
@@ -128,22 +135,23 @@ fn serve(inbox: Receiver<Request>, watchers: &Watchers, state: &State) -> PyResu
     loop {
         let request = inbox.recv_timeout(INTERVAL);
         let ended = matches!(request, Err(RecvTimeoutError::Disconnected));
-        Python::attach(|py| {
+        let leave = Python::attach(|py| {
+            let (now, mut waiting) = (state.steps.load(Relaxed), None);
             match request {
                 Ok(Request::Work(work)) => work(py)?,
-                Ok(Request::Stage(name, total, start)) => {
-                    report(py, &stage.replace((name, total, start)), start)?;
-                    report(py, &stage, start)?;
+                Ok(Request::Stage(name, total, leave)) => {
+                    report(py, &stage.replace((name, total, now)), now)?;
+                    report(py, &stage, now)?;
+                    waiting = Some(leave);
                 }
-                Err(_) => report(py, &stage, state.steps.load(Relaxed))?,
+                Err(_) => report(py, &stage, now)?,
             }
             match &watchers.cancel {
-                Some(cancel) if !ended && cancel.call_method0(py, "is_set")?.is_truthy(py)? => {
-                    Err(Cancelled::new_err(()))
-                }
-                _ => py.check_signals(),
+                Some(cancel) if cancel.call_method0(py, "is_set")?.is_truthy(py)? => Err(Cancelled::new_err(())),
+                _ => py.check_signals().map(|()| waiting),
             }
         })?;
+        leave.map(|leave| leave.send(()));
         if ended {
             return Ok(());
         }
@@ -153,6 +161,7 @@ fn serve(inbox: Receiver<Request>, watchers: &Watchers, state: &State) -> PyResu
 /// Writes a setting as its keyword, and a method as its function.
 pub fn as_keyword(term: &Term) -> String {
     match term {
+        Term::Setting("out", None) => "path".to_owned(),
         Term::Setting(name, None) => format!("{name}="),
         Term::Setting(name, Some(value)) if value == "true" => format!("{name}=True"),
         Term::Setting(name, Some(value)) if value.parse::<f64>().is_ok() => format!("{name}={value}"),

@@ -137,9 +137,9 @@ pub fn unmix_recipe(py: Python, stand_in: Labelled, keywords: Keywords, level: O
         let mut summary = summarise(&analysis, ("unmix", used), general.seed);
         summary.set("backend", "dask");
         // No pixel has been read.
-        ["relative_error", "missing_values", "excluded_pixels"]
-            .into_iter()
-            .for_each(|unknown| summary.set(unknown, ()));
+        for unknown in ["relative_error", "full_passes", "missing_values", "excluded_pixels"] {
+            summary.set(unknown, ());
+        }
         plan["summary"] = json!(summary);
         plan["has_errors"] = json!(settings.poisson || applied.noise.is_some());
         plan["poisson"] = json!(settings.poisson);

@@ -59,7 +59,7 @@ pub fn majority(counts: &[u64]) -> Option<usize> {
 impl Lesson {
     /// Refuses, before any sample is read, what cannot be learned or validated.
     pub fn check(&self) -> Result<()> {
-        Error::unless(self.penalty > 0.0 && self.penalty.is_finite(), "penalty", self.penalty, "above 0")?;
+        Regression::check_penalty(self.penalty)?;
         let count = self.classes.len();
         refuse_if!(
             !(2..=MAX_CLASSES).contains(&count),

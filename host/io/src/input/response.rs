@@ -15,13 +15,16 @@ pub fn load(given: &Given<Array>, var: Option<String>) -> Result<Response> {
         Some((_, Some(contents))) if contents.needs_choice && options.var.is_none() => {
             Err(Error::input(message!["the file holds several arrays; name the response with ", setting("irf_var")]))
         }
-        _ => given.or_read(|path| read::open(path, &options)).and_then(|array| of_array(&array)),
+        _ => {
+            given.or_read(|path| read::open(path, &options)).and_then(|array| of_array(&array, given.path().is_none()))
+        }
     };
     Ok(Response { file: given.path().map(Into::into), ..response.map_err(|error| given.blame("irf", error))? })
 }
 
-/// Sums a recording over its pixels. A bare array runs through time along its longest axis.
-fn of_array(array: &Array) -> Result<Response> {
+/// Sums a recording over its pixels. A bare array runs through time along its longest axis. With
+/// `gaps`, a NaN at a known time is left out, as an empty cell of a table is.
+fn of_array(array: &Array, gaps: bool) -> Result<Response> {
     let find = |kind| array.axes.iter().position(|axis| axis.kind == Some(kind));
     let long: Vec<usize> = (0..array.axes.len()).filter(|&axis| array.axes[axis].len > 1).collect();
     let longest = long.iter().copied().max_by_key(|&axis| array.axes[axis].len);
@@ -46,6 +49,10 @@ fn of_array(array: &Array) -> Result<Response> {
     let mut response = Response::sampled(sums, array.axes[time].step);
     for (curve, times) in response.curves.iter_mut().zip(times.iter().cycle()) {
         (curve.coordinates, curve.has_coordinates) = (times.clone(), true);
+    }
+    for curve in response.curves.iter_mut().filter(|_| gaps && array.axes[time].step.is_some()) {
+        (curve.coordinates, curve.values) =
+            curve.coordinates.iter().zip(&curve.values).filter(|point| !point.1.is_nan()).unzip();
     }
     Ok(response)
 }

@@ -21,7 +21,8 @@ impl FromStr for MemoryLimit {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match parse_size::parse_size(text.trim()) {
+        // The zero lets it read ".5GB".
+        match parse_size::parse_size(format!("0{}", text.trim())) {
             Ok(bytes @ SMALLEST_LIMIT..) => Ok(Self(bytes)),
             Ok(_) => Err(format!("the least that works is {}MB", SMALLEST_LIMIT / 1_000_000)),
             Err(_) => Err("expected a size such as 500MB, 1GB or 1.5GiB".into()),

@@ -72,6 +72,8 @@ impl Folder {
         summary.set("files", files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
         self.json(SUMMARY, &summary)?;
         files.push(SUMMARY.into());
+        // The last chance to stop.
+        progress.stage("Saving", None);
         progress.step(0)?;
         stamp(files.iter().map(|file| self.staged.join(file)));
 

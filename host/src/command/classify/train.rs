@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use fluomix_engine::methods::classify::Folds;
 use fluomix_engine::methods::{lifetime, nmf};
+use fluomix_engine::model::Regression;
 use fluomix_engine::workflows::classify::{self, Basis, Lesson};
 use fluomix_engine::{Error, Result};
 use fluomix_io::input::{self, Data, response};
@@ -61,6 +62,7 @@ pub enum FeatureSet {
 }
 
 pub fn run(options: Options, context: &Context) -> Result<()> {
+    Regression::check_penalty(options.penalty)?;
     let (folder, reading) = (options.output.claim()?, input::Options::from(options.input.clone()));
     let sheet = sample_sheet::read_labelled(&options.samples, &["class", "label", "group"])?;
     let (classes, labels) = (sheet.labels.names, sheet.labels.indices);

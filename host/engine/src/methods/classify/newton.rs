@@ -34,6 +34,11 @@ struct Local {
 }
 
 impl Regression {
+    /// Refuses a penalty that leaves the fit without a minimum.
+    pub fn check_penalty(penalty: f64) -> Result<()> {
+        Error::unless(penalty > 0.0 && penalty.is_finite(), "penalty", penalty, "above 0")
+    }
+
     /// Fits the examples of these indices, among which every class occurs. `start` only saves steps.
     pub fn fit(
         examples: &Examples,
@@ -42,7 +47,7 @@ impl Regression {
         start: Option<&Self>,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        Error::unless(l2_penalty > 0.0 && l2_penalty.is_finite(), "penalty", l2_penalty, "above 0")?;
+        Self::check_penalty(l2_penalty)?;
         let rows = chosen.iter().flat_map(|&index| [1.0].into_iter().chain(examples.row(index)));
         let mut terms = DMatrix::from_vec(examples.width + 1, chosen.len(), rows.collect());
         let (mut mean, mut scale) = (Vec::new(), Vec::new());

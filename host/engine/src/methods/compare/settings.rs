@@ -35,8 +35,8 @@ impl Settings {
     /// Refuses values that make no sense.
     pub fn check(&self) -> Result<()> {
         let Self { alpha, variance, permutations, .. } = *self;
-        Error::unless(alpha > 0.0 && alpha < 1.0, "alpha", alpha, "between 0 and 1, such as 0.05")?;
-        Error::unless(variance > 0.0 && variance <= 1.0, "variance", variance, "a share up to 1, such as 0.95")?;
+        Error::unless(alpha > 0.0 && alpha < 1.0, "alpha", alpha, "between 0 and 1")?;
+        Error::unless(variance > 0.0 && variance <= 1.0, "variance", variance, "above 0 and at most 1")?;
         let allowed = format!("from 1 to {MAX_PERMUTATIONS}");
         Error::unless((1..=MAX_PERMUTATIONS).contains(&permutations), "permutations", permutations as f64, &allowed)
     }
