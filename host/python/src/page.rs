@@ -58,7 +58,7 @@ pub fn page(py: Python, contents: &str, maps: Option<PyReadonlyArrayDyn<f32>>) -
             if preview.is_of_samples() {
                 page.figure(Plot::of_samples("Samples", &map_unit, &preview, Series::points));
             } else {
-                let preview = preview.reduced(SIDE);
+                preview.reduce(SIDE);
                 page.figures(names.iter().enumerate().map(|(at, name)| Map::new(name, &preview, at).unit(&map_unit)));
             }
         }

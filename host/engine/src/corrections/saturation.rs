@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::raw::Raw;
-use crate::pixels::{Pixels, Scan, count};
+use crate::pixels::{Pixels, Scan, Stored, count};
 use crate::{Element, Progress, Result, Task, with_dtype};
 
 /// The bit depths of detectors whose values are stored in a wider type.
@@ -107,9 +107,10 @@ fn step_below(level: f64) -> Option<u64> {
 
 fn highest(pixels: &Pixels, progress: &dyn Progress) -> Result<f32> {
     let (scan, cells) = (Scan::of(pixels).watched(STAGE, progress), pixels.channels.cells());
-    let parts = match pixels.source.stored().filter(|stored| stored.values().len() == pixels.channels.count() * pixels.count()) {
+    let is_whole = |stored: &&Stored| stored.values().len() == pixels.channels.count() * pixels.count();
+    let parts = match pixels.source.stored().filter(is_whole) {
         // Every stored value counts, so a task takes its share of them as they lie, without widening.
-        Some(stored) => scan.collect(|task: &Task| {
+        Some(stored) => scan.tasks_of((1_usize << 20).div_ceil(cells)).collect(|task: &Task| {
             let share = task.pixels.start * cells..task.pixels.end * cells;
             Ok(with_dtype!(stored.values().dtype(), T => maximum(&stored.values().slice::<T>()[share], T::MIN).to_f32()))
         })?,

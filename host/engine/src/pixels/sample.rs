@@ -37,12 +37,13 @@ impl<T> Reservoir<T> {
     }
 
     /// Offers a pixel. One whose priority is NaN or minus infinity is never kept.
+    #[inline]
     pub fn offer(&mut self, pixel: usize, priority: f32, item: T) {
         if priority >= self.threshold {
             self.draws.push(Draw { pixel, priority, item });
-        }
-        if self.draws.len() > 3 * self.capacity {
-            self.thin();
+            if self.draws.len() > 3 * self.capacity {
+                self.thin();
+            }
         }
     }
 
@@ -110,4 +111,16 @@ pub fn gather(inputs: &[Pixels], numbers: &[usize]) -> Result<Vec<f32>> {
         first += data.count();
     }
     Ok(rows)
+}
+
+/// Drops, in place, the rows of `width` values that `keep` does not mark.
+pub fn retain_rows(values: &mut Vec<f32>, width: usize, keep: &[bool]) {
+    let mut end = 0;
+    for start in (0..keep.len()).filter(|&row| keep[row]).map(|row| row * width) {
+        if start > end {
+            values.copy_within(start..start + width, end);
+        }
+        end += width;
+    }
+    values.truncate(end);
 }

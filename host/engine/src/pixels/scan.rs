@@ -117,14 +117,15 @@ impl<'a> Scan<'a> {
 
     /// The results of `work` on runs of values, in the layout that the source prefers.
     pub fn values<T: Send>(self, work: impl Fn(&[f32]) -> T + Sync) -> Result<Vec<T>> {
+        let run = TILE_VALUES.div_ceil(self.inputs[0].channels.count());
         let each = |task: &Task| {
             let mut results = Vec::new();
-            task.with_buffer(|slab, buffer| {
+            task.with_buffer(run, |slab, buffer| {
                 task.data.read(task.data.source.grain().layout, slab, buffer).map(|()| results.push(work(buffer)))
             })?;
             Ok(results)
         };
-        Ok(self.collect(each)?.into_iter().flatten().collect())
+        Ok(self.tasks_of(TILES_A_TASK * run).collect(each)?.into_iter().flatten().collect())
     }
 }
 
@@ -144,7 +145,7 @@ impl Task<'_> {
     pub fn planes(&self, mut visit: impl FnMut(&Tile, Range<usize>)) -> Result<()> {
         let (cells, channels) = (&self.data.channels.observed, self.data.channels.count());
         let lent = self.data.source.lend_planes(cells, self.pixels.clone());
-        self.with_buffer(|slab, buffer| {
+        self.with_buffer(tile_pixels(channels), |slab, buffer| {
             let (count, stride) = (slab.len(), slab.len().next_multiple_of(LANES));
             let mut visit_all = |planes: &[&[f32]], origin: usize| {
                 for pixels in ranges(slab.clone(), tile_pixels(channels)) {
@@ -170,16 +171,16 @@ impl Task<'_> {
     /// Calls `visit` with each tile, pixel by pixel, and its pixels. It may overwrite the values.
     pub fn rows(&self, mut visit: impl FnMut(&mut [f32], Range<usize>)) -> Result<()> {
         let (channels, tile) = (self.data.channels.count(), tile_pixels(self.data.channels.count()));
-        self.with_buffer(|slab, buffer| {
+        self.with_buffer(tile, |slab, buffer| {
             self.data.read(Layout::Rows, slab.clone(), buffer)?;
             buffer.chunks_mut(tile * channels).zip(ranges(slab, tile)).for_each(|(rows, pixels)| visit(rows, pixels));
             Ok(())
         })
     }
 
-    /// Calls `read` with each slab, which is a tile or the whole chunks that hold one, and room for it.
-    fn with_buffer(&self, mut read: impl FnMut(Range<usize>, &mut Vec<f32>) -> Result<()>) -> Result<()> {
-        let slab = tile_pixels(self.data.channels.count()).next_multiple_of(self.data.source.grain().chunk);
+    /// Calls `read` with each slab of `len` pixels, or the whole chunks that hold them, and room for it.
+    fn with_buffer(&self, len: usize, mut read: impl FnMut(Range<usize>, &mut Vec<f32>) -> Result<()>) -> Result<()> {
+        let slab = len.next_multiple_of(self.data.source.grain().chunk);
         let mut buffer = BUFFER.take();
         let outcome = ranges(self.pixels.clone(), slab).try_for_each(|slab| read(slab, &mut buffer));
         BUFFER.set(buffer);

@@ -9,7 +9,7 @@ use fluomix_core::pass::Tile;
 use fluomix_core::random::Key;
 use serde::{Deserialize, Serialize};
 
-use super::sample::{Reservoir, gather};
+use super::sample::{Draw, Reservoir, gather};
 use super::scan::{Scan, Task};
 use super::view::Pixels;
 use crate::{Progress, Result};
@@ -18,7 +18,8 @@ use crate::{Progress, Result};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Drawn {
     energy: f32,
-    values: Vec<f32>,
+    /// Where its values lie among the survey's.
+    row: u16,
 }
 
 /// What one read of the data tells. Surveys of separate runs of pixels merge into that of the whole.
@@ -36,6 +37,7 @@ pub struct Survey {
     /// Those that have none.
     pub excluded_pixels: usize,
     sample: Reservoir<Drawn>,
+    values: Vec<f32>,
 }
 
 impl Survey {
@@ -61,19 +63,21 @@ impl Survey {
             survey.absorb(part);
             Ok(())
         })?;
-        survey.settle();
-        let drawn: Vec<_> = survey.sample.draws.iter().map(|draw| draw.pixel).collect();
-        let rows = gather(std::slice::from_ref(pixels), &drawn)?;
-        for (draw, row) in survey.sample.draws.iter_mut().zip(rows.chunks_exact(channels)) {
-            (draw.pixel, draw.item.values) = (number(draw.pixel), row.to_vec());
+        let drawn: Vec<_> = survey.settle().iter().map(|draw| draw.pixel).collect();
+        survey.values = gather(std::slice::from_ref(pixels), &drawn)?;
+        for (row, draw) in (0..).zip(&mut survey.sample.draws) {
+            (draw.pixel, draw.item.row) = (number(draw.pixel), row);
         }
         Ok(survey)
     }
 
     /// Adds the survey of other pixels of the same data set.
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
+        let (both, channels) = ([&self.values[..], &other.values].concat(), self.energy_without.len());
+        other.sample.draws.iter_mut().for_each(|draw| draw.item.row += self.sample.draws.len() as u16);
         self.absorb(other);
-        self.settle();
+        let rows = (0..).zip(self.settle()).map(|(row, draw)| usize::from(std::mem::replace(&mut draw.item.row, row)));
+        self.values = rows.map(|row| &both[row * channels..][..channels]).collect::<Vec<_>>().concat();
     }
 
     /// For each channel, the share of the energy that lies in pixels that observe it.
@@ -83,13 +87,14 @@ impl Survey {
 
     /// The drawn pixels in their order in the image, each with the factor to scale it by.
     pub(crate) fn drawn(&self) -> impl ExactSizeIterator<Item = (&[f32], f32)> {
-        let drawn = self.sample.draws.iter().map(|draw| &draw.item);
-        drawn.map(|drawn| (&drawn.values[..], (self.sample.threshold / drawn.energy).max(1.0).sqrt()))
+        let factors = self.sample.draws.iter().map(|draw| (self.sample.threshold / draw.item.energy).max(1.0).sqrt());
+        self.values.chunks_exact(self.energy_without.len()).zip(factors)
     }
 
     fn empty(channels: usize, seed: u64, capacity: usize) -> Self {
         let (energy_without, sample) = (vec![0.0; channels], Reservoir::new(capacity));
-        Self { seed, energy: 0.0, energy_without, missing_values: 0, included_pixels: 0, excluded_pixels: 0, sample }
+        let (energy, missing_values, included_pixels, excluded_pixels, values) = Default::default();
+        Self { seed, energy, energy_without, missing_values, included_pixels, excluded_pixels, sample, values }
     }
 
     fn absorb(&mut self, other: Self) {
@@ -101,9 +106,10 @@ impl Survey {
         self.sample.merge(other.sample);
     }
 
-    fn settle(&mut self) {
+    fn settle(&mut self) -> &mut [Draw<Drawn>] {
         self.sample.thin();
         self.sample.draws.sort_unstable_by_key(|draw| draw.pixel);
+        &mut self.sample.draws
     }
 
     fn add(&mut self, tile: &Tile, first_pixel: usize, number: &impl Fn(usize) -> usize) {
@@ -116,11 +122,12 @@ impl Survey {
             self.count_missing(tile, &energies);
         }
         self.energy += energies.iter().map(|&energy| f64::from(energy)).sum::<f64>();
+        self.sample.draws.reserve(energies.len());
         for (pixel, energy) in (first_pixel..).zip(energies).filter(|&(_, energy)| energy > 0.0) {
             // It lies in (0, 1], and depends only on the seed and the pixel.
             let bits = Key(self.seed.wrapping_mul(0xd134_2543_de82_ef95)).at(number(pixel)).0;
             let uniform = ((bits >> 33) + 1) as f32 / (1_u64 << 31) as f32;
-            self.sample.offer(pixel, energy / uniform, Drawn { energy, values: Vec::new() });
+            self.sample.offer(pixel, energy / uniform, Drawn { energy, row: 0 });
         }
     }
 

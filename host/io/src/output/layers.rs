@@ -150,7 +150,7 @@ impl MapSink for MapFiles {
         let ((index, writer), (most, side)) = (self.current.take().expect("maps are opened first"), self.most_shown);
         let mut maps = writer.finish()?;
         if index < most {
-            maps.layers.iter_mut().for_each(|(_, preview)| *preview = preview.reduced(side));
+            maps.layers.iter_mut().for_each(|(_, preview)| preview.reduce(side));
             self.shown.resize_with(self.shown.len().max(index + 1), Maps::default);
             self.shown[index] = maps;
         }

@@ -63,21 +63,15 @@ impl Preview {
         }
     }
 
-    /// A coarser copy with at most `side` rows and columns, for pages with many maps.
-    pub fn reduced(&self, side: usize) -> Self {
+    /// Coarsens it to at most `side` rows and columns, for pages with many maps.
+    pub fn reduce(&mut self, side: usize) {
         let factor = self.width.max(self.height).div_ceil(side);
-        let pick = |plane: &Vec<f32>| {
+        for plane in self.planes.iter_mut().filter(|_| factor > 1) {
             let rows = plane.chunks_exact(self.width).step_by(factor);
-            rows.flat_map(|row| row.iter().step_by(factor).copied()).collect()
-        };
-        Self {
-            names: self.names.clone(),
-            planes: self.planes.iter().map(pick).collect(),
-            width: self.width.div_ceil(factor),
-            height: self.height.div_ceil(factor),
-            step: self.step * factor,
-            shape: self.shape.clone(),
+            *plane = rows.flat_map(|row| row.iter().step_by(factor).copied()).collect();
         }
+        (self.width, self.height, self.step) =
+            (self.width.div_ceil(factor), self.height.div_ceil(factor), self.step * factor);
     }
 
     /// Whether the values belong to separate samples, and so make no image.
@@ -124,7 +118,8 @@ mod tests {
                 preview.push(pixels.clone(), &pixels.map(|pixel| pixel as f32).collect::<Vec<_>>());
             }
             assert_eq!(preview.planes[0], [35.0, 38.0, 41.0, 56.0, 59.0, 62.0]);
-            assert_eq!(preview.reduced(2).planes[0], [35.0, 41.0]);
+            preview.reduce(2);
+            assert_eq!(preview.planes[0], [35.0, 41.0]);
         }
     }
 }

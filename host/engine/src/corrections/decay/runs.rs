@@ -1,7 +1,7 @@
 //! Whole decays, and a sample of them that stands for an image.
 
 use crate::numeric::finite_mean;
-use crate::pixels::sample::gather;
+use crate::pixels::sample::{gather, retain_rows};
 use crate::{AxisKind, Channels, Pixels, Result};
 
 /// The most decays that stand for an image, and the most values in them.
@@ -39,12 +39,15 @@ impl Runs {
         let cells = self.pixels.channels.cells();
         let ((wanted, mut order), mut sample) = (decay_sample(self.pixels.count() / self.len, cells), Vec::new());
         while sample.len() < wanted * cells {
-            let tried = self.read(order.by_ref().take(wanted.div_ceil(self.len)))?;
+            let mut tried = self.read(order.by_ref().take(wanted.div_ceil(self.len)))?;
             if tried.is_empty() {
                 break;
             }
-            let included = tried.chunks_exact(cells).filter(|decay| decay.iter().any(|value| value.is_finite()));
-            included.for_each(|decay| sample.extend_from_slice(decay));
+            let included = tried.chunks_exact(cells).map(|decay| decay.iter().any(|value| value.is_finite()));
+            let included: Vec<_> = included.collect();
+            retain_rows(&mut tried, cells, &included);
+            // The first try is usually enough, and a copy of it would cost more than reading it did.
+            if sample.is_empty() { sample = tried } else { sample.extend(tried) }
         }
         sample.truncate(wanted * cells);
         Ok(sample)

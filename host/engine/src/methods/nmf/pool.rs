@@ -3,7 +3,7 @@
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::pixels::sample::{Reservoir, gather};
+use crate::pixels::sample::{Reservoir, gather, retain_rows};
 use crate::pixels::{Task, tile_pixels};
 use crate::{Channels, Error, Pixels, Progress, Refusal, Result, Scan, refuse_if};
 
@@ -82,14 +82,7 @@ impl Sample {
 
     /// Keeps the pixels that `keep` marks.
     pub fn retain(&mut self, keep: &[bool]) {
-        let mut end = 0;
-        for start in (0..keep.len()).filter(|&pixel| keep[pixel]).map(|pixel| pixel * self.channels) {
-            if start > end {
-                self.values.copy_within(start..start + self.channels, end);
-            }
-            end += self.channels;
-        }
-        self.values.truncate(end);
+        retain_rows(&mut self.values, self.channels, keep);
     }
 }
 
