@@ -37,6 +37,13 @@ def test_decays_give_the_same_fit(tmp_path, solver, rank, tolerance):
 
 
 @SOLVERS
+@pytest.mark.parametrize("generator", ["independent"])
+def test_the_independent_generators_decays_give_the_same_fit(phantom, tmp_path, solver):
+    flags = ["--axes", "y,x,time", "--bands", 3, "--dt-ns", 0.25, "--rank", 3, "--solver", solver]
+    assert_same_fit(*on_both(tmp_path, "nncp", phantom("artery") / "data.npy", *flags), 1e-4)
+
+
+@SOLVERS
 @pytest.mark.parametrize("size", [(127, 129), (128, 128), (113, 145)], ids=["16383", "16384", "16385"])
 def test_pixel_counts_around_a_tile_edge_give_the_same_fit(tmp_path, solver, size):
     experiment = simulate(tmp_path, "retina", "--rank", 2, "--size", *size)
